@@ -1,0 +1,1 @@
+"""The steps of a project, and their Dagster assets and checks."""

@@ -1,0 +1,1 @@
+"""Gene expression: GEO files, normalisation and differential expression."""

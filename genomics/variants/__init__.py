@@ -1,0 +1,1 @@
+"""Genotypes: reading with Hail or cyvcf2, and encoding."""

@@ -1,0 +1,1 @@
+"""Estimators, evaluation, stored models and reports."""

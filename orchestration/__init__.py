@@ -1,0 +1,1 @@
+"""The command line, project and study files, Dagster definitions and the demo."""

@@ -1,0 +1,1 @@
+"""The versioned store, OMOP reading, cohorts and point-in-time features."""

@@ -1,0 +1,1 @@
+"""Stage, check, publish: immutable versions and the catalogue over them."""

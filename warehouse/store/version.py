@@ -1,0 +1,92 @@
+"""One immutable output of a step, and SQL views over a set of them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from warehouse.sql import identifier, path_literal, qualified
+from warehouse.store.step import Check
+
+MANIFEST = "manifest.json"
+
+
+@dataclass
+class Version:
+    """A step's output: Parquet parts and other files in `directory`, described by its manifest."""
+
+    directory: Path
+    key: str
+    id: str
+    recipe: str = ""
+    """The digest of the settings and code that made it."""
+    created: str = ""
+    seconds: float = 0.0
+    held: bool = False
+    upstream: dict[str, str] = field(default_factory=dict)
+    """The id of each version that it was built from, by step."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The digest of each input file."""
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By name: `doc`, `columns` (name, type, doc), `parts` and `rows`."""
+    definitions: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Views and macros by name: `sql` and `doc`."""
+    lineage: list[list[str | None]] = field(default_factory=list)
+    """Rows of table, column, source table and source column."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    shown: dict[str, Any] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, directory: Path) -> Version:
+        """The version stored in `directory`."""
+        stored = json.loads((directory / MANIFEST).read_bytes())
+        return cls(directory, **stored | {"checks": [Check(**check) for check in stored["checks"]]})
+
+    def save(self) -> None:
+        """Write the manifest."""
+        stored = {name: value for name, value in vars(self).items() if name != "directory"}
+        stored["checks"] = [vars(check) for check in self.checks]
+        (self.directory / MANIFEST).write_text(json.dumps(stored, default=lambda scalar: scalar.item()))
+
+    def parts(self, table: str) -> list[Path]:
+        """The Parquet files that hold this version's rows of `table`."""
+        return [self.directory / part for part in self.tables.get(table, {}).get("parts", ())]
+
+    def blocking(self) -> list[Check]:
+        """The failed checks that keep it from being published."""
+        return [check for check in self.checks if not check.passed and check.severity == "block"]
+
+
+def scan(parts: Sequence[Path]) -> str:
+    """A query for every row of some Parquet files."""
+    paths = ", ".join(path_literal(part) for part in parts)
+    return f"SELECT * FROM read_parquet([{paths}], union_by_name = true, hive_partitioning = false)"
+
+
+def create_schema(db: duckdb.DuckDBPyConnection, name: str) -> None:
+    """Make the schema of `schema.table`."""
+    db.execute(f"CREATE SCHEMA IF NOT EXISTS {identifier(name.split('.')[0])}")
+
+
+def create_view(db: duckdb.DuckDBPyConnection, table: str, versions: Iterable[Version]) -> None:
+    """Show the rows that `versions` hold of `table` under its name."""
+    create_schema(db, table)
+    parts = [part for version in versions for part in version.parts(table)]
+    db.execute(f"CREATE OR REPLACE VIEW {qualified(table)} AS {scan(parts)}")
+
+
+def create_views(db: duckdb.DuckDBPyConnection, versions: Sequence[Version]) -> None:
+    """Show every table and definition of `versions`, which come upstream first."""
+    for table in dict.fromkeys(table for version in versions for table in version.tables):
+        create_view(db, table, versions)
+    for version in versions:
+        for name, definition in version.definitions.items():
+            create_schema(db, name)
+            db.execute(definition["sql"])
