@@ -1,0 +1,1 @@
+"""What a signature means: differential expression, gene sets, immune cells and single cells."""

@@ -1,0 +1,1 @@
+"""One self-contained report for each study, drawn from its published tables."""
