@@ -1,0 +1,1 @@
+"""Gene signatures: the selection methods, their models, and their validation."""
