@@ -1,0 +1,66 @@
+"""File operations that a kill, a power cut or a second run cannot leave half done."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+def flush(path: Path) -> None:
+    """Force a file or a folder's listing to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` in one move, readable by its owner only."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")
+    try:
+        yield draft
+        draft.chmod(0o600)
+        flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def copy(source: Path, target: Path) -> None:
+    """Replace `target` with a copy of `source`."""
+    with replacing(target) as draft:
+        shutil.copyfile(source, draft)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Replace `path` with `value` as JSON."""
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=1))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in `path`, which is empty until the file is first written."""
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+
+
+@contextmanager
+def locked(path: Path, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Hold a lock that the system releases when the process dies."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            waiting()
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
