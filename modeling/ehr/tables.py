@@ -1,0 +1,217 @@
+"""The result tables of EHR models, beside those that every model writes."""
+
+from modeling.tables import ESTIMATE, EVALUATION, MODEL
+from warehouse.tables import STUDY, Column, Table
+
+PERSON = Column("person_id", "BIGINT", "The person")
+FEATURE = Column("feature", "VARCHAR", "The feature, as in meta.features")
+METHOD = Column("method", "VARCHAR", "What ranks the features: shap_auc, shap_recall or gain")
+SCORING = Column("scoring", "VARCHAR", "Its name under `score` in the study file")
+
+MODELS = Table(
+    "results.ehr_models",
+    "What each model of an EHR study is, and whom it learned from",
+    (
+        STUDY,
+        MODEL,
+        Column("trained_by", "VARCHAR", "The entry under `models` that trains it"),
+        Column("role", "VARCHAR", "headline, baseline, or comparison (among sequenced people)"),
+        Column("description", "VARCHAR", "What it is, in words"),
+        Column("inputs", "VARCHAR", "ehr, genotypes or both"),
+        Column("people", "VARCHAR", "all or sequenced"),
+        Column("n", "BIGINT", "The people that it learned from"),
+        Column("cases", "BIGINT", "Those of them with the outcome"),
+        Column("features", "INTEGER", "The features that passed the final model's filters"),
+        Column("horizon_days", "INTEGER", "Its score is the risk up to this day; NULL for an open window"),
+        Column("threshold", "DOUBLE", "The risk from which the final model calls a case"),
+        Column("parameters", "VARCHAR", "What the inner search chose for the final model, as JSON"),
+    ),
+)
+WEIGHTS = Table(
+    "results.weights",
+    "The weight of each labelled row of results.predictions in the metrics of an EHR model",
+    (
+        STUDY,
+        MODEL,
+        EVALUATION,
+        PERSON,
+        Column("weight", "DOUBLE", "The people that it stands for, after sampling, sequencing and censoring"),
+    ),
+)
+COMPARISONS = Table(
+    "results.comparisons",
+    "Paired differences between two models on the same people and folds: model less reference",
+    (
+        STUDY,
+        MODEL,
+        Column("reference", "VARCHAR", "The model that it is compared with"),
+        EVALUATION,
+        *ESTIMATE,
+    ),
+)
+THRESHOLDS = Table(
+    "results.thresholds",
+    "Held-out performance at each completeness threshold for labs and each decision threshold",
+    (
+        STUDY,
+        MODEL,
+        EVALUATION,
+        Column("completeness", "DOUBLE", "The share of people in whom a lab must be measured to be kept"),
+        Column("labs", "INTEGER", "The labs that it keeps, in the median fold"),
+        Column("auc", "DOUBLE", "AUC at that completeness"),
+        Column("threshold", "DOUBLE", "The risk from which a case is called"),
+        Column("sensitivity", "DOUBLE", "The share of cases called"),
+        Column("specificity", "DOUBLE", "The share of non-cases not called"),
+        Column("ppv", "DOUBLE", "The share of those called who are cases"),
+        Column("npv", "DOUBLE", "The share of those not called who are not cases"),
+        Column("net_benefit", "DOUBLE", "True positives per person, less false ones at the threshold's odds"),
+        *(
+            Column(cell, "BIGINT", f"Unweighted count of {name}")
+            for cell, name in (
+                ("tp", "true positives"),
+                ("fp", "false positives"),
+                ("fn", "false negatives"),
+                ("tn", "true negatives"),
+            )
+        ),
+    ),
+)
+SHAP = Table(
+    "results.shap",
+    "The final model's SHAP value for each person and each feature that its trees use; the others' is 0",
+    (
+        STUDY,
+        MODEL,
+        PERSON,
+        FEATURE,
+        Column("shap", "DOUBLE", "Log odds. With base_value, a person's values sum to the logit of the risk"),
+        Column("base_value", "DOUBLE", "The log odds before any feature is known"),
+        Column("value", "DOUBLE", "The person's value of a number or flag; NULL when missing"),
+        Column("level", "VARCHAR", "The person's value of a category; NULL when missing"),
+    ),
+)
+IMPORTANCES = Table(
+    "results.importances",
+    "Summaries of the final model's SHAP values on its training people, and gain",
+    (
+        STUDY,
+        MODEL,
+        FEATURE,
+        Column("mean_abs_shap", "DOUBLE", "Mean absolute SHAP value, in log odds"),
+        Column("gain", "DOUBLE", "Its share of the trees' total gain"),
+        Column("shap_auc", "DOUBLE", "AUC of calling a case where its SHAP value is positive"),
+        Column("shap_recall", "DOUBLE", "The share of cases whose SHAP value is positive"),
+    ),
+)
+ELIMINATION = Table(
+    "results.elimination",
+    "Recursive feature elimination: AUC on the outer folds, which no ranking saw",
+    (STUDY, MODEL, METHOD, Column("features", "INTEGER", "The number of features left"), *ESTIMATE),
+)
+SURVIVORS = Table(
+    "results.elimination_features",
+    "How long each feature survives elimination",
+    (
+        STUDY,
+        MODEL,
+        METHOD,
+        Column("features", "INTEGER", "The number of features left"),
+        FEATURE,
+        Column("share_of_folds", "DOUBLE", "The share of outer folds in which it is one of them"),
+    ),
+)
+HAZARD_RATIOS = Table(
+    "results.hazard_ratios",
+    "Mutually adjusted hazard ratios from a Cox model of all training people",
+    (
+        STUDY,
+        MODEL,
+        FEATURE,
+        Column("term", "VARCHAR", "The covariate: the feature, `feature=level`, or `feature (missing)`"),
+        Column("contrast", "VARCHAR", "What the ratio compares, such as `per 1 mg/dL` or `against female`"),
+        Column("coefficient", "DOUBLE", "The log hazard ratio"),
+        Column("standard_error", "DOUBLE", "Of the coefficient; robust where people carry weights"),
+        Column("hazard_ratio", "DOUBLE", "exp(coefficient)"),
+        Column("ci_low", "DOUBLE", "Lower end of the 95% Wald interval"),
+        Column("ci_high", "DOUBLE", "Upper end of that interval"),
+        Column("p_value", "DOUBLE", "Wald test"),
+        Column("q_value", "DOUBLE", "That p-value after Benjamini-Hochberg correction"),
+        Column(
+            "sd", "DOUBLE", "A number's SD, so hazard_ratio ^ sd is the ratio per SD; NULL for a yes or no"
+        ),
+        Column(
+            "ph_p_value", "DOUBLE", "Test of proportional hazards; small when the ratio changes with time"
+        ),
+        Column(
+            "approximate", "BOOLEAN", "A penalty or a selection makes the interval and p-value approximate"
+        ),
+        Column("note", "VARCHAR", "Why it is approximate, or why it was dropped and has no ratio"),
+        Column("n", "BIGINT", "People with a yes, or with the number measured"),
+        Column("cases", "BIGINT", "Those of them with the outcome"),
+    ),
+)
+ABSOLUTE_RISKS = Table(
+    "results.absolute_risks",
+    "Each person's risk of the outcome by each horizon, from a Cox model",
+    (
+        STUDY,
+        MODEL,
+        EVALUATION,
+        PERSON,
+        Column("horizon_days", "INTEGER", "Days after the index date"),
+        Column("risk", "DOUBLE", "The probability of the outcome by then, for someone who stays alive"),
+    ),
+)
+KAPLAN_MEIER = Table(
+    "results.kaplan_meier",
+    "Weighted Kaplan-Meier curves by third of held-out Cox risk, at evenly spaced days",
+    (
+        STUDY,
+        MODEL,
+        EVALUATION,
+        Column("risk_group", "VARCHAR", "low, middle or high"),
+        Column("day", "INTEGER", "Days after the index date"),
+        Column("at_risk", "BIGINT", "People followed on that day"),
+        Column("events", "BIGINT", "Outcomes up to and including that day"),
+        Column("survival", "DOUBLE", "The share still free of the outcome"),
+    ),
+)
+SCORES = Table(
+    "results.scores",
+    "Risks of new people, from a stored model",
+    (
+        STUDY,
+        SCORING,
+        MODEL,
+        Column("model_version", "VARCHAR", "The version of the model's step, as in meta.lineage"),
+        PERSON,
+        Column("index_date", "DATE", "The date that the risk is counted from"),
+        Column("score", "DOUBLE", "The risk; NULL for someone unsequenced when the model needs genotypes"),
+        Column("predicted", "VARCHAR", "1 where the risk reaches the model's threshold, else 0"),
+        Column("score_with_genotypes", "DOUBLE", "The risk from EHR and genotypes, for the sequenced"),
+        *(
+            column
+            for place in (1, 2, 3)
+            for column in (
+                Column(
+                    f"feature_{place}", "VARCHAR", f"The feature with contribution number {place} by size"
+                ),
+                Column(f"contribution_{place}", "DOUBLE", "What it adds to the log odds or log hazard"),
+            )
+        ),
+    ),
+)
+DRIFT = Table(
+    "results.drift",
+    "How far each feature of the scored people has moved from the training people's",
+    (
+        STUDY,
+        SCORING,
+        FEATURE,
+        Column("psi", "DOUBLE", "Population stability index, with missing as a bin of its own"),
+        Column("p_value", "DOUBLE", "Chi-squared test of the same bins"),
+        Column("missing_in_training", "DOUBLE", "The share of training people with no value"),
+        Column("missing_now", "DOUBLE", "The share of scored people with no value"),
+        Column("drifted", "BOOLEAN", "The index is above 0.25, by more than chance"),
+    ),
+)

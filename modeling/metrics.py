@@ -1,0 +1,271 @@
+"""Weighted performance metrics, with intervals bootstrapped by subject.
+
+A resample is a row of weights, so each metric is computed for hundreds of resamples at once.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+
+Row = dict[str, Any]
+Statistics = Callable[[np.ndarray], dict[str, np.ndarray]]
+"""From weights, one row a resample and one column a sample, to each metric's value in each resample."""
+
+REPLICATES = 1000
+_BLOCK_CELLS = 250_000  # a block of resamples stays in the processor's cache
+
+
+def auc(y: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> float:
+    """The area under the ROC curve, with ties counted as half. NaN without both classes."""
+    case = np.asarray(y, bool)
+    with np.errstate(invalid="ignore"):
+        return float(ranking(case, np.asarray(score, float))(_weights(weight, len(case))[None])["auc"][0])
+
+
+def binary_metrics(
+    y: ArrayLike,
+    score: ArrayLike,
+    predicted: ArrayLike | None = None,
+    *,
+    weight: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
+    threshold: ArrayLike | None = None,
+    names: Collection[str] | None = None,
+    replicates: int = REPLICATES,
+) -> list[Row]:
+    """Rows of metric, value, ci_low and ci_high, for those metrics that the data defines.
+
+    `score` is a probability: auc, auprc, brier, calibration_slope, calibration_intercept. `predicted` adds
+    sensitivity, specificity, ppv, npv, accuracy, balanced_accuracy and kappa, and the risk `threshold`
+    behind it adds net_benefit. `names` keeps only some.
+    """
+    case, risk = np.asarray(y, bool), np.asarray(score, float)
+    if not len(case):
+        return []
+    weights = _weights(weight, len(case))
+    parts = [ranking(case, risk), _means(brier=(risk - case) ** 2)]
+    if names is None or any(name.startswith("calibration") for name in names):
+        parts.append(_calibration(case, risk, weights))
+    smaller = case if case.mean() < 0.5 else ~case
+    counted = {"auc": smaller, "auprc": smaller, "balanced_accuracy": smaller}
+    if predicted is not None:
+        called = np.asarray(predicted, bool)
+        parts.append(_confusion(case, called))
+        counted |= {"sensitivity": case, "specificity": ~case, "ppv": called, "npv": ~called}
+        counted["accuracy"] = np.ones_like(case)
+        if threshold is not None:
+            cut = np.asarray(threshold, float)
+            parts.append(_means(net_benefit=called * np.where(case, 1, -cut / (1 - cut))))
+
+    def statistics(resamples: np.ndarray) -> dict[str, np.ndarray]:
+        found = {name: values for part in parts for name, values in part(resamples).items()}
+        return {name: values for name, values in found.items() if names is None or name in names}
+
+    rows = bootstrap(statistics, len(case), weight=weights, subjects=subjects, replicates=replicates)
+    owners = _subject_codes(subjects, len(case))
+    for row in rows:
+        if row["metric"] in counted:
+            _widen_at_bound(row, len(np.unique(owners[counted[row["metric"]]])))
+    return rows
+
+
+def class_metrics(truth: ArrayLike, predicted: ArrayLike, *, subjects: ArrayLike | None = None) -> list[Row]:
+    """Accuracy, balanced_accuracy and kappa for any number of classes."""
+    actual, called = np.asarray(truth), np.asarray(predicted)
+    classes = np.unique(actual)
+    is_class, is_called = actual[:, None] == classes, called[:, None] == classes
+
+    def statistics(resamples: np.ndarray) -> dict[str, np.ndarray]:
+        sizes, calls, hits = (_sums(resamples, of.T) for of in (is_class, is_called, is_class & is_called))
+        return _agreement(sizes, calls, hits)
+
+    return bootstrap(statistics, len(actual), subjects=subjects)
+
+
+def bootstrap(
+    statistics: Statistics,
+    n: int,
+    *,
+    weight: ArrayLike | None = None,
+    subjects: ArrayLike | None = None,
+    replicates: int = REPLICATES,
+) -> list[Row]:
+    """Each finite statistic with its 95% percentile interval, resampling whole subjects."""
+    weights = _weights(weight, n)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        point = statistics(weights[None])
+        blocks = [statistics(counts * weights) for counts in _draws(_subject_codes(subjects, n), replicates)]
+    rows = []
+    for name, (value,) in point.items():
+        if np.isfinite(value):
+            values = np.concatenate([np.empty(0), *(block[name] for block in blocks)])
+            values = values[np.isfinite(values)]
+            low, high = np.quantile(values, [0.025, 0.975]).tolist() if len(values) else (None, None)
+            rows.append({"metric": name, "value": float(value), "ci_low": low, "ci_high": high})
+    return rows
+
+
+def ranking(case: np.ndarray, score: np.ndarray) -> Statistics:
+    """auc, and auprc as average precision. The scores are sorted once for all resamples."""
+    order = np.argsort(-score, kind="stable")
+    cases, controls = order[case[order]], order[~case[order]]
+    above = np.searchsorted(-score[controls], -score[cases], "left")
+    level = np.searchsorted(-score[controls], -score[cases], "right")
+    found = np.searchsorted(-score[cases], -score[cases], "right")
+
+    def statistics(resamples: np.ndarray) -> dict[str, np.ndarray]:
+        own = resamples[:, cases]
+        true, false = _running(own), _running(resamples[:, controls])
+        beaten = (own * (false[:, above] + false[:, level])).sum(axis=1) / 2
+        hits = true[:, found]
+        precision = hits / np.maximum(hits + false[:, level], 1e-300)
+        return {
+            "auc": 1 - beaten / (true[:, -1] * false[:, -1]),
+            "auprc": np.where(false[:, -1] > 0, (own * precision).sum(axis=1) / true[:, -1], np.nan),
+        }
+
+    return statistics
+
+
+def curve(y: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> dict[str, np.ndarray]:
+    """threshold, sensitivity, specificity and ppv at each distinct score, highest first: ROC and PR."""
+    case, risk = np.asarray(y, bool), np.asarray(score, float)
+    weights = _weights(weight, len(case))
+    levels, level = np.unique(-risk, return_inverse=True)
+    true, false = (np.bincount(level, weights * side).cumsum() for side in (case, ~case))
+    with np.errstate(invalid="ignore"):
+        return {
+            "threshold": -levels,
+            "sensitivity": true / true[-1],
+            "specificity": 1 - false / false[-1],
+            "ppv": true / (true + false),
+        }
+
+
+def best_threshold(y: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> float:
+    """The cut with the highest balanced accuracy (Youden), halfway between the scores on its two sides."""
+    points = curve(y, score, weight)
+    best = int(np.argmax(points["sensitivity"] + points["specificity"]))
+    return float(points["threshold"][best : best + 2].mean())
+
+
+def fit_calibration(y: np.ndarray, margin: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """Intercept and slope of the logistic regression of `y` on log odds. NaN where they do not exist."""
+    if y.all() or not y.any() or margin[y].min() >= margin[~y].max() or margin[y].max() <= margin[~y].min():
+        return np.nan, np.nan
+    intercept, slope = _logistic(np.stack([np.ones_like(margin), margin]), y, weight, np.zeros_like(margin))
+    return intercept, slope
+
+
+def fit_intercept(y: np.ndarray, margin: np.ndarray, weight: np.ndarray) -> float:
+    """What must be added to log odds for the mean risk to equal the observed one."""
+    if y.all() or not y.any():
+        return np.nan
+    return float(_logistic(np.ones((1, len(y))), y, weight, margin)[0])
+
+
+def _logistic(design: np.ndarray, y: np.ndarray, weight: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    beta = np.zeros(len(design))
+    for _ in range(100):
+        risk = expit(offset + np.einsum("k,kn->n", beta, design))
+        information = _sums(design * (weight * risk * (1 - risk)), design)
+        step = np.linalg.lstsq(information, (design * (weight * (y - risk))).sum(axis=1))[0]
+        moved = np.abs(np.einsum("k,kn->n", step, design)).mean()
+        beta += step / max(1, moved)  # a full Newton step overshoots from far away
+        if moved < 1e-10:
+            break
+    return beta
+
+
+def _calibration(case: np.ndarray, risk: np.ndarray, weight: np.ndarray) -> Statistics:
+    """A resample takes one Newton step from the estimate, in place of a whole fit."""
+    margin = logit(np.clip(risk, 1e-6, 1 - 1e-6))
+    (intercept, slope), shift = fit_calibration(case, margin, weight), fit_intercept(case, margin, weight)
+    sloped, shifted = expit(intercept + slope * margin), expit(shift + margin)
+    error, spread = case - sloped, sloped * (1 - sloped)
+    of_slope = [error, error * margin, spread, spread * margin, spread * margin**2]
+    terms = np.stack([*of_slope, case - shifted, shifted * (1 - shifted)])
+
+    def statistics(resamples: np.ndarray) -> dict[str, np.ndarray]:
+        g0, g1, h00, h01, h11, gradient, information = _sums(resamples, terms).T
+        return {
+            "calibration_slope": slope + (h00 * g1 - h01 * g0) / (h00 * h11 - h01**2),
+            "calibration_intercept": shift + gradient / information,
+        }
+
+    return statistics
+
+
+def _confusion(case: np.ndarray, called: np.ndarray) -> Statistics:
+    cells = np.stack([case & called, case & ~called, ~case & called, ~case & ~called]).astype(float)
+
+    def statistics(resamples: np.ndarray) -> dict[str, np.ndarray]:
+        tp, fn, fp, tn = _sums(resamples, cells).T
+        both = np.where((tp + fn > 0) & (tn + fp > 0), 1, np.nan)  # one class makes these trivial
+        sizes, calls = np.stack([tp + fn, tn + fp], 1), np.stack([tp + fp, tn + fn], 1)
+        return {
+            "sensitivity": tp / (tp + fn),
+            "specificity": tn / (tn + fp),
+            "ppv": both * tp / (tp + fp),
+            "npv": both * tn / (tn + fn),
+        } | _agreement(sizes, calls, np.stack([tp, tn], 1))
+
+    return statistics
+
+
+def _agreement(sizes: np.ndarray, calls: np.ndarray, hits: np.ndarray) -> dict[str, np.ndarray]:
+    total = sizes.sum(axis=1)
+    accuracy, chance = hits.sum(axis=1) / total, (sizes * calls).sum(axis=1) / total**2
+    several = np.where((sizes > 0).sum(axis=1) > 1, 1, np.nan)
+    return {
+        "accuracy": accuracy,
+        "balanced_accuracy": several * (hits / sizes).mean(axis=1),
+        "kappa": several * (accuracy - chance) / (1 - chance),
+    }
+
+
+def _means(**terms: np.ndarray) -> Statistics:
+    return lambda resamples: {
+        name: _sums(resamples, term[None])[:, 0] / resamples.sum(axis=1) for name, term in terms.items()
+    }
+
+
+def _widen_at_bound(row: Row, subjects: int) -> None:
+    """Every resample of a flawless result is flawless, so the exact binomial bound takes its place."""
+    bound = 0.025 ** (1 / max(subjects, 1))
+    if row["value"] > 1 - 1e-12:
+        row["ci_low"], row["ci_high"] = bound, max(1.0, row["value"])
+    elif row["value"] == 0:
+        row["ci_high"] = 1 - bound
+
+
+def _draws(owners: np.ndarray, replicates: int) -> Iterator[np.ndarray]:
+    """Blocks of resamples: how often each sample's subject was drawn."""
+    random, subjects = np.random.default_rng(0), int(owners.max()) + 1
+    block = max(1, _BLOCK_CELLS // len(owners))
+    for start in range(0, replicates, block):
+        size = min(block, replicates - start)
+        drawn = random.integers(subjects, size=(size, subjects)) + subjects * np.arange(size)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(size, subjects).take(owners, axis=1)
+
+
+def _sums(resamples: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Not a BLAS product, whose last digits depend on the number of threads."""
+    return np.einsum("bn,kn->bk", resamples, np.asarray(terms, float))
+
+
+def _running(weights: np.ndarray) -> np.ndarray:
+    totals = np.zeros((len(weights), weights.shape[1] + 1))
+    np.cumsum(weights, axis=1, out=totals[:, 1:])
+    return totals
+
+
+def _subject_codes(subjects: ArrayLike | None, n: int) -> np.ndarray:
+    return np.arange(n) if subjects is None else np.unique(np.asarray(subjects), return_inverse=True)[1]
+
+
+def _weights(weight: ArrayLike | None, n: int) -> np.ndarray:
+    return np.ones(n) if weight is None else np.asarray(weight, float)
