@@ -1,0 +1,33 @@
+"""The tables of a study's cohort."""
+
+from warehouse.tables import STUDY, Column, Table
+
+PERSON = Column("person_id", "BIGINT", "The person")
+
+COHORT = Table(
+    "cohorts.<study>",
+    "The people of an EHR study, with a binary label and a censored time from one definition",
+    (
+        PERSON,
+        Column("index_date", "DATE", "The day from which the outcome is predicted"),
+        Column(
+            "label", "INTEGER", "1: outcome in the risk window; 0: none, with enough follow-up; else NULL"
+        ),
+        Column("event", "INTEGER", "1 where follow-up ended with the outcome, 0 where it was censored"),
+        Column("duration_days", "INTEGER", "From the index date to the outcome or to censoring"),
+        Column("weight", "DOUBLE", "How many people this one stands for; above 1 for sampled controls"),
+        Column("entry_days", "INTEGER", "From the index date to enrolment, where that is later; else 0"),
+        Column("died", "BOOLEAN", "Whether follow-up ended with death"),
+    ),
+)
+ATTRITION = Table(
+    "results.attrition",
+    "How many people each criterion of a cohort leaves",
+    (
+        STUDY,
+        Column("step", "INTEGER", "The order in which criteria apply, from 1"),
+        Column("criterion", "VARCHAR", "What a person needs to remain"),
+        Column("people", "BIGINT", "Those who remain"),
+        Column("removed", "BIGINT", "Those whom this criterion removed"),
+    ),
+)

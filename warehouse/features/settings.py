@@ -1,0 +1,93 @@
+"""The `features` section of an EHR study file, and the design that it forms with `cohort`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from warehouse.cohorts.settings import ANY_CASE, ONE_OR_MORE, Cohort, ConceptId, ConceptIds, Concepts, Days
+from warehouse.settings import Settings
+
+Aggregate = Annotated[Literal["mean", "last", "min", "max", "count", "trend"], ANY_CASE]
+Specimen = Annotated[Literal["blood", "urine"], ANY_CASE]
+Window = Annotated[int, Field(ge=1, le=100_000)]
+
+FLAG_GROUPS = {"conditions": "condition", "drugs": "drug", "procedures": "procedure"}
+"""The groups of yes-or-no features, and the domain of each."""
+RESERVED = ("person_id", "index_date", "label", "event", "duration_days", "weight", "entry_days", "died")
+"""The cohort's columns, which users join to the features."""
+
+
+class Labs(Settings):
+    """Features from the measurement table."""
+
+    aggregates: Annotated[tuple[Aggregate, ...], ONE_OR_MORE, Field(min_length=1)] = ("mean",)
+    """Any of mean, last, min, max, count and trend (the least-squares slope a year)."""
+    windows: Annotated[tuple[Window | None, ...], ONE_OR_MORE, Field(min_length=1)] = (None,)
+    """Look-back windows, in days that end with the cutoff. Null is all history."""
+    concepts: ConceptIds = ()
+    """Only these labs and their descendants. The default is every lab."""
+    specimens: Annotated[tuple[Specimen, ...], ONE_OR_MORE] = ()
+    """Only labs of blood, of urine, or of either."""
+    units: dict[ConceptId, str] = Field(default_factory=dict)
+    """The unit to convert a lab to, by concept id, such as `{3016723: umol/L}`."""
+
+
+class Features(Settings):
+    """What is known of a person at the cutoff. Age and sex are always there."""
+
+    gap_days: Days = 0
+    """A record counts when its date is at most the index date less this many days: the cutoff."""
+    demographics: Annotated[tuple[Annotated[Literal["race", "ethnicity"], ANY_CASE], ...], ONE_OR_MORE] = ()
+    """Adds race, ethnicity or both."""
+    labs: Labs | None = None
+    """Lab results, each in one unit."""
+    conditions: Literal["all"] | dict[str, Concepts] = Field(default_factory=dict)
+    """A flag for each named set of conditions, or `all` for one for each recorded concept."""
+    drugs: Literal["all"] | dict[str, Concepts] = Field(default_factory=dict)
+    """The same, for drugs."""
+    procedures: Literal["all"] | dict[str, Concepts] = Field(default_factory=dict)
+    """The same, for procedures."""
+    surveys: dict[str, Annotated[ConceptIds, Field(min_length=1)]] = Field(default_factory=dict)
+    """The latest answer to each named question, given as the concept ids of its versions."""
+    covariates: str | None = None
+    """Your own table: `person_id`, optionally `date`, and a column for each feature."""
+    genotypes: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
+    """Genes, tags or intervals of the project's genotypes."""
+
+    @field_validator("labs", mode="before")
+    @classmethod
+    def _default_labs(cls, given: Any) -> Any:
+        if given is False:
+            return None
+        return {} if given in (None, True, "all") else given
+
+    @field_validator(*FLAG_GROUPS, "surveys", mode="before")
+    @classmethod
+    def _all_or_named(cls, given: Any) -> Any:
+        if isinstance(given, list) and given:
+            raise ValueError("name each feature, as in {uveitis: [4028363]}")
+        return given.strip().lower() if isinstance(given, str) else given or {}
+
+    @model_validator(mode="after")
+    def _unique_names(self) -> Self:
+        taken = {*RESERVED, "age", "sex", *self.demographics}
+        for group in (*FLAG_GROUPS, "surveys"):
+            for name in self.named(group):
+                if not name.strip() or name.casefold() in taken:
+                    raise ValueError(f"the name '{name}' under {group} is taken, ignoring case. Rename it.")
+                taken.add(name.casefold())
+        return self
+
+    def named(self, group: str) -> dict[str, Any]:
+        """The features that the user named in a group."""
+        given = getattr(self, group)
+        return given if isinstance(given, dict) else {}
+
+
+class EhrDesign(Settings):
+    """The people of an EHR study, and what is known of them."""
+
+    cohort: Cohort
+    """Who enters, when, and what counts as the outcome."""
+    features: Features = Field(default_factory=Features)
+    """What is known of each person before the index date."""
