@@ -1,0 +1,99 @@
+"""What models and interpretation get of a study or a series: matrices, and what is known of each sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from genomics.expression.long_form import read_long
+from genomics.expression.settings import Level
+from genomics.expression.stored import StoredSeries
+from genomics.expression.tables import STUDY_SAMPLES
+from warehouse.store.version import Version
+
+StoredScale = Literal["log", "counts", "beta"]
+"""Log2 intensities, log2 counts per million, or methylation betas."""
+_PER_SAMPLE = ("values", "sample_id", "series", "label", "group", "batch")
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Samples, each with values that were computed from it alone."""
+
+    values: np.ndarray
+    """Samples by genes. NaN is a missing value, or a gene that the sample's platform lacks."""
+    genes: tuple[str, ...]
+    sample_id: np.ndarray
+    series: np.ndarray
+    label: np.ndarray
+    """The class's name. It is empty in a series that is only scored."""
+    group: np.ndarray
+    """An integer shared by the samples of one subject and by their duplicates."""
+    batch: np.ndarray
+    """`series`, or `series/batch` where the study names a batch field."""
+
+    def __len__(self) -> int:
+        return len(self.sample_id)
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        """Some of them, by mask or by position."""
+        return replace(self, **{name: getattr(self, name)[rows] for name in _PER_SAMPLE})
+
+
+@dataclass(frozen=True)
+class ExpressionData:
+    """A study's training samples, and those of each validation."""
+
+    classes: tuple[str, ...]
+    """The first is the reference."""
+    genes: tuple[str, ...]
+    scale: StoredScale
+    level: Level
+    train: Samples
+    validations: dict[str, Samples]
+    """By evaluation. None holds a training subject, or a duplicate of a training sample."""
+
+
+def load_study(version: Version) -> ExpressionData:
+    """The data of a version of the step `features/<study>`."""
+    facts = version.facts
+    (table,) = (name for name in version.tables if name.startswith("features."))
+    (part,) = version.parts(table)
+    used = pl.read_parquet(version.parts(STUDY_SAMPLES.name), glob=False).filter(pl.col("left_out").is_null())
+    column = {(series, sample): at for at, (series, sample) in enumerate(facts["samples"])}
+    genes = tuple(facts["genes"])
+
+    def samples(rows: pl.DataFrame) -> Samples:
+        rows = rows.sort("series", "sample_id")
+        columns = [column[key] for key in rows.select("series", "sample_id").iter_rows()]
+        if facts["long"]:
+            values = np.empty((len(columns), len(genes)))
+            for block, found in read_long(part, len(column)):
+                values[:, block] = found[:, columns].T
+        else:
+            values = pl.read_parquet(part, glob=False)[columns, 2:].to_numpy(order="c", writable=True)
+        text = {name: np.array(rows[name].to_list()) for name in ("sample_id", "series", "label", "batch")}
+        return Samples(values, genes, group=rows["subject_group"].to_numpy(), **text)
+
+    validations = {name: samples(used.filter(role="validate", entry=name)) for name in facts["validations"]}
+    train = samples(used.filter(role="train"))
+    return ExpressionData(tuple(facts["classes"]), genes, facts["scale"], facts["level"], train, validations)
+
+
+def load_series(version: Version, genes: Sequence[str], level: Level = "genes") -> Samples:
+    """Every sample of a version of the step `geo/<series>`, over `genes`, matched as in a study."""
+    series = StoredSeries(version)
+    series.require_values()
+    count = len(series.samples)
+    names = np.full(count, series.name)
+    values = np.ascontiguousarray(series.values(genes, level).T)
+    return Samples(
+        values, tuple(genes), np.array(series.samples), names, np.full(count, ""), np.arange(count), names
+    )
+
+
+def series_scale(version: Version) -> StoredScale:
+    """The scale of the values stored by a version of the step `geo/<series>`."""
+    return version.facts["scale"]

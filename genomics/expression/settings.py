@@ -1,0 +1,149 @@
+"""What `project.yaml` says of a series, and what a study file says of its samples and genes."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from warehouse.errors import choices
+from warehouse.settings import Settings
+
+Scale = Literal["log", "linear", "counts", "beta"]
+Level = Literal["genes", "probes"]
+RESERVED_EVALUATIONS = ("nested_cv", "paper_protocol")
+
+
+def _as_text(given: Any) -> Any:
+    return str(given).lower() if isinstance(given, bool) else given
+
+
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+
+
+class SeriesSource(Settings):
+    """A series of expression or methylation samples. With no `path`, it is downloaded from GEO once."""
+
+    path: str | None = None
+    """A series matrix, a SOFT file, a table with a column for each sample, or CEL files (folder or tar)."""
+    samples: str | None = None
+    """The sample fields: a table whose first column holds the sample ids, a series matrix or a SOFT file."""
+    platform: str | None = None
+    """The file that maps row ids to genes, or a platform's accession, such as GPL570."""
+    accession: str | None = None
+    """What to download, such as GSE8650-GPL96, where the series has another name."""
+    cdf: str | None = None
+    """The chip's CDF file, for CEL files."""
+    columns: tuple[str, ...] | None = None
+    """The columns of a table that are samples. By default they are told from their names and contents."""
+    scale: Scale | None = None
+    """The scale of the values in the file. By default each sample's own values tell."""
+    floor: float = Field(default=1.0, gt=0)
+    """Linear values below this are raised to it before their logarithm is taken."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_path(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
+
+    def platform_accession(self) -> str | None:
+        """The platform, where it is named by accession."""
+        named = self.platform and re.fullmatch(r"GPL\d+", self.platform, re.IGNORECASE)
+        return named[0].upper() if named else None
+
+    def local_files(self) -> list[str]:
+        """The files and folders that it names."""
+        platform = None if self.platform_accession() else self.platform
+        return [path for path in (self.path, self.samples, platform, self.cdf) if path]
+
+
+class SampleField(Settings):
+    """A sample field, or the part of it that a pattern picks out. A bare name stands for the whole field."""
+
+    field: str
+    """A field that `immunolake describe` lists, or sample_id."""
+    pattern: str | None = None
+    """A regular expression. Its first group is the value or, with no group, all that it matches."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, given: Any) -> Any:
+        return {"field": given} if isinstance(given, str | int) else given
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"'{pattern}' is not a regular expression: {error}") from error
+        return pattern
+
+
+class SampleSelection(Settings):
+    """The samples that one series gives to training or to an evaluation, and their classes."""
+
+    series: str | None = None
+    """The series, where it differs from this entry's name."""
+    label: SampleField
+    """The field that tells the class."""
+    map: dict[Text, Text | None] = Field(default_factory=dict)
+    """From the field's values to classes; null leaves a value out. A value equal to a class needs none."""
+    unmapped: Literal["error", "drop"] = "error"
+    """What to do about a value that maps to no class."""
+    subject: SampleField | None = None
+    """The field that tells the person. A subject's samples never straddle a split."""
+    batch: SampleField | None = None
+    """The field that tells the batch. A series is a batch in any case."""
+    include: dict[str, Texts] = Field(default_factory=dict)
+    """Keep only samples that have one of the listed values in each of these fields."""
+    exclude: dict[str, Texts] = Field(default_factory=dict)
+    """Leave out samples that have one of the listed values in any of these fields."""
+
+
+class ExpressionDesign(Settings):
+    """The classes, samples and genes of an expression study."""
+
+    classes: tuple[Text, ...] = Field(min_length=2)
+    """The classes. The first is the reference."""
+    train: dict[str, SampleSelection] = Field(min_length=1)
+    """The training samples, by series."""
+    validations: dict[str, SampleSelection] = Field(default_factory=dict, alias="validate")
+    """The samples that the frozen model scores, by the evaluation's name."""
+    genes: Literal["training", "shared"] | tuple[str, ...] = "training"
+    """Those that every training series measures, those that validation series measure too, or a list."""
+    features: Level = "genes"
+    """Whether a feature is a gene, or a row of the file: a probe or a CpG site."""
+
+    @field_validator("validations", mode="before")
+    @classmethod
+    def _none_is_empty(cls, given: Any) -> Any:
+        return given or {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        folded = {name.casefold() for name in self.classes}
+        if len(folded) < len(self.classes):
+            raise ValueError("classes names one class twice")
+        if not self.genes:
+            raise ValueError("genes is an empty list. List some, or write training or shared")
+        for name in self.validations.keys() & RESERVED_EVALUATIONS:
+            raise ValueError(f"'{name}' is the name of a built-in evaluation. Give this validation another")
+        for name, selection in [*self.train.items(), *self.validations.items()]:
+            for target in selection.map.values():
+                if target is not None and target.casefold() not in folded:
+                    raise ValueError(f"{name} maps to '{target}', no class. {choices(target, self.classes)}")
+        return self
+
+    def training_series(self) -> tuple[str, ...]:
+        """The series that it trains on."""
+        return tuple(dict.fromkeys(entry.series or name for name, entry in self.train.items()))
+
+    def series_names(self) -> tuple[str, ...]:
+        """Every series that it uses, those for training first."""
+        validation = (entry.series or name for name, entry in self.validations.items())
+        return tuple(dict.fromkeys([*self.training_series(), *validation]))
