@@ -97,11 +97,9 @@ class Store:
         shown = {version.key: version for head in heads if not head.held for version in self._released(head)}
         return dict(sorted(shown.items(), key=lambda item: (len(self.ancestors(item[1])), item[0])))
 
-    def _released(self, version: Version) -> Iterator[Version]:
-        yield version
-        for parent in (self.version(*upstream) for upstream in version.upstream.items()):
-            if parent.held:
-                yield from self._released(parent)
+    def _released(self, version: Version) -> list[Version]:
+        parents = [self.version(*upstream) for upstream in version.upstream.items()]
+        return [version, *(parent for parent in parents if parent.held)]
 
     def connect(self, version: Version | None = None) -> duckdb.DuckDBPyConnection:
         """DuckDB over all that is published, or over one version and those that it was built from."""

@@ -17,7 +17,7 @@ def toy_steps(root, *, factor=1, built=None):
         build.write(NUMBERS, f"SELECT range AS n FROM range(1, {(root / 'count.txt').read_text()} + 1)")
 
     def gate(build):
-        rows = build.db.sql("SELECT count(*) FROM raw.numbers").fetchone()[0]
+        rows = build.db.sql("SELECT count(*) FROM raw.numbers").fetchall()[0][0]
         return [Check("raw.numbers", "not_empty", "Has rows", int(not rows), 1, 0.0, "block", rows > 0)]
 
     def model(name, weight):
