@@ -1,0 +1,225 @@
+"""Genotype features: a spec frozen from the training data, and any people's values under it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+import polars as pl
+
+from genomics.variants import allotypes
+from genomics.variants.loci import SNPS, bare_contig, shown_contig, snps_by_position
+from genomics.variants.matching import matched
+from genomics.variants.regions import Interval, merged, resolve
+from genomics.variants.settings import GenotypeFeature
+from genomics.variants.stored import StoredSite, samples_of, stored_sites
+from warehouse.errors import ConfigError, InputError
+
+Spec = dict[str, Any]
+"""`build`; `sites`, each with its name, place, allele list and encodings; and the number of `components`."""
+
+_LONGEST_ALLELE_IN_A_NAME = 8
+
+
+def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFeature | str]) -> Spec:
+    """The sites and allele lists that a study's `features.genotypes` stands for, as JSON values."""
+    build, named = _regions(db)
+    query = "SELECT chrom, pos, ref, alleles FROM variants.sites ORDER BY chrom, pos, ref"
+    listed = [(bare_contig(chrom), *rest) for chrom, *rest in db.sql(query).fetchall()]
+    sites: dict[tuple[str, int, str], dict[str, Any]] = {}
+    components = 0
+    for entry in map(GenotypeFeature.model_validate, wanted):
+        if entry.region.casefold() == "ancestry":
+            components = _components(db, at_least=1)
+            continue
+        region, intervals = resolve(entry.region, build, named)
+        _require_read(region, intervals, build, named)
+        found = [site for site in listed if any(interval.holds(*site[:2]) for interval in intervals)]
+        if entry.encoding == "allotypes":
+            found = _allotype_sites(found, build or "")
+        if not found:
+            raise InputError(
+                f"The genotype source has no site in {region} on {build}. Take it out of the study."
+            )
+        for chrom, pos, ref, alleles in found:
+            site = {"region": region, "chrom": chrom, "pos": pos, "ref": ref, "alleles": alleles}
+            encodings = sites.setdefault((chrom, pos, ref), site | {"encodings": []})["encodings"]
+            encodings[:] = sorted({*encodings, entry.encoding})
+    return {"build": build, "sites": _with_names(list(sites.values()), build), "components": components}
+
+
+def genotype_features(
+    db: duckdb.DuckDBPyConnection, spec: Spec, person_ids: Sequence[int] | np.ndarray | pl.Series
+) -> pl.DataFrame:
+    """`person_id` and the features of `spec`, in the given order; NULL for someone with no sample."""
+    samples = samples_of(db, person_ids)
+    sites = frozen_sites(db, spec, samples)
+    columns = [samples["person_id"]]
+    for frozen, site in zip(spec["sites"], sites, strict=True):
+        for name, allele in _site_features(frozen):
+            if allele is None:
+                values = pl.Series(name, site.genotypes, pl.String)
+            else:
+                copies = [text.split("/").count(allele) if text else None for text in site.genotypes]
+                values = pl.Series(name, copies, pl.Float64)
+            columns.append(values.gather(site.codes))
+    if _has_allotypes(spec):
+        chosen = {
+            s.pos: s for f, s in zip(spec["sites"], sites, strict=True) if "allotypes" in f["encodings"]
+        }
+        matrix = allotypes.allotype_copies(
+            [chosen[SNPS[name].pos(spec["build"])] for name in allotypes.RESIDUES]
+        )
+        for name, column in zip(allotypes.NAMES, matrix.T, strict=True):
+            columns.append(pl.Series(f"ERAP1_allotype_{name}", column, nan_to_null=True))
+    if spec["components"]:
+        _components(db, at_least=spec["components"])
+        for place in range(spec["components"]):
+            columns.append(samples["components"].list.get(place).alias(f"ancestry_pc{place + 1}"))
+    return pl.DataFrame(columns)
+
+
+def genotype_dictionary(spec: Spec) -> list[dict[str, Any]]:
+    """The rows of `meta.features`, less `study`, in the order of the columns."""
+    rows = []
+    for site in spec["sites"]:
+        place = f"{shown_contig(site['chrom'], spec['build'])}:{site['pos']}"
+        for name, allele in _site_features(site):
+            if allele is None:
+                text = f"Genotype at {place} over the alleles {', '.join(site['alleles'])}"
+                rows.append((name, "genotypes", "genotype", "category", text))
+            else:
+                rows.append((name, "genotypes", "dosage", "number", f"Copies of {allele} at {place}"))
+    for name in allotypes.NAMES if _has_allotypes(spec) else ():
+        text = f"Copies of ERAP1 allotype {name} ({allotypes.ALLOTYPES.get(name, 'none of the ten')})"
+        rows.append((f"ERAP1_allotype_{name}", "genotypes", "allotype", "number", text))
+    for number in range(1, spec["components"] + 1):
+        rows.append(
+            (f"ancestry_pc{number}", "ancestry", "component", "number", f"Ancestry component {number}")
+        )
+    return [
+        dict(zip(("feature", "source", "aggregate", "kind", "description"), row, strict=True)) for row in rows
+    ]
+
+
+def genotype_notices(db: duckdb.DuckDBPyConnection, spec: Spec) -> list[str]:
+    """What a file that is being scored lacks, or has beyond the frozen allele lists."""
+    lacking = novel = 0
+    for frozen, candidates in zip(spec["sites"], _candidates(db, spec, samples_of(db, [])), strict=True):
+        site = matched(frozen["ref"], frozen["alleles"], candidates)
+        lacking += site is None
+        novel += site is not None and None in site.genotypes[1:]
+    total = len(spec["sites"])
+    notices = {
+        f"The genotype file lacks {lacking} of the model's {total} sites. They count as missing.": lacking,
+        f"{novel} of {total} sites have an allele that is new to the model. Such calls count as missing.": novel,
+    }
+    return [text for text, count in notices.items() if count]
+
+
+def sequenced_people(db: duckdb.DuckDBPyConnection) -> pl.DataFrame:
+    """`person_id` and `ancestry` of everyone with at least one called genotype."""
+    return db.sql(
+        "SELECT person_id, ancestry FROM variants.samples"
+        " WHERE person_id IS NOT NULL AND call_rate > 0 ORDER BY person_id"
+    ).pl()
+
+
+def frozen_sites(db: duckdb.DuckDBPyConnection, spec: Spec, samples: pl.DataFrame) -> list[StoredSite]:
+    """The calls of `samples` at each site of `spec`. A site that the file lacks is missing for everyone."""
+    nobody = np.zeros(len(samples), np.uint16)
+    return [
+        matched(site["ref"], site["alleles"], candidates)
+        or StoredSite(site["chrom"], site["pos"], site["ref"], [None], [None], nobody)
+        for site, candidates in zip(spec["sites"], _candidates(db, spec, samples), strict=True)
+    ]
+
+
+def _candidates(db: duckdb.DuckDBPyConnection, spec: Spec, samples: pl.DataFrame) -> list[list[StoredSite]]:
+    build, _ = _regions(db)
+    if build and spec["build"] and build != spec["build"]:
+        raise InputError(
+            f"The model's sites are on {spec['build']}, and these genotypes are on {build}.\n"
+            f"Lift the file over to {spec['build']} first."
+        )
+    found = defaultdict(list)
+    for site in stored_sites(db, {(site["chrom"], site["pos"]) for site in spec["sites"]}, samples):
+        found[site.chrom, site.pos].append(site)
+    return [found[site["chrom"], site["pos"]] for site in spec["sites"]]
+
+
+def _regions(db: duckdb.DuckDBPyConnection) -> tuple[str | None, dict[str, list[Interval]]]:
+    rows = db.sql("SELECT region, build, chrom, first_pos, last_pos FROM variants.regions").fetchall()
+    named: dict[str, list[Interval]] = {}
+    for region, _, chrom, first, last in rows:
+        if region is not None:
+            named.setdefault(region, []).append(Interval(bare_contig(chrom), first, last))
+    return rows[0][1], named
+
+
+def _require_read(
+    region: str, intervals: Sequence[Interval], build: str | None, named: dict[str, list[Interval]]
+) -> None:
+    """Half a gene must not pass for the gene."""
+    read = merged(named)
+    for chrom, first, last in intervals if named else ():
+        if not any(each.holds(chrom, first) and each.holds(chrom, last) for each in read):
+            raise ConfigError(
+                f"The study asks for genotypes in {region}, but only {', '.join(named)} were read ({build}).\n"
+                f"Add {region} to sources.genotypes.regions in project.yaml."
+            )
+
+
+def _components(db: duckdb.DuckDBPyConnection, *, at_least: int) -> int:
+    count: int = db.sql("SELECT coalesce(max(len(components)), 0) FROM variants.samples").fetchall()[0][0]
+    if count < at_least:
+        raise ConfigError(
+            f"The study uses ancestry components up to PC{at_least}, and the genotype source has {count}.\n"
+            "Name a table with columns PC1, PC2... under sources.genotypes.ancestry in project.yaml."
+        )
+    return count
+
+
+def _allotype_sites(sites: list[tuple[Any, ...]], build: str) -> list[tuple[Any, ...]]:
+    """The nine SNPs as they are defined, whichever way the file spells them."""
+    snps = {name: SNPS[name] for name in allotypes.RESIDUES}
+    listed = {(pos, ref): alleles for _, pos, ref, alleles in sites}
+    if lacking := [name for name, snp in snps.items() if all(pos != snp.pos(build) for pos, _ in listed)]:
+        raise InputError(
+            f"ERAP1 allotypes need nine SNPs, and the genotype source has no record of {', '.join(lacking)}.\n"
+            "An absent site is not a reference call: export these sites, or use another encoding."
+        )
+    return [
+        (snp.chrom, snp.pos(build), snp.ref, listed.get((snp.pos(build), snp.ref), [snp.ref, snp.alt]))
+        for snp in snps.values()
+    ]
+
+
+def _with_names(sites: list[dict[str, Any]], build: str | None) -> list[dict[str, Any]]:
+    """Such as ERAP1_rs30187, ERAP1_96788000 and chr2_1500; a later site at one position ends in _2, _3..."""
+    known = snps_by_position(build)
+    taken: dict[str, int] = defaultdict(int)
+    for site in sites:
+        region = site.pop("region")
+        snp = known.get((site["chrom"], site["pos"]), "") if len(site["ref"]) == 1 else ""
+        is_gene = ":" not in region and bare_contig(region) != site["chrom"]
+        prefix = SNPS[snp].gene if snp else region if is_gene else f"chr{site['chrom']}"
+        name = re.sub(r"\W+", "_", f"{prefix}_{snp or site['pos']}")
+        taken[name] += 1
+        site["name"] = name if taken[name] == 1 else f"{name}_{taken[name]}"
+    return sites
+
+
+def _site_features(site: dict[str, Any]) -> Iterator[tuple[str, str | None]]:
+    """Each feature's name, and the allele that it counts, if any."""
+    if "category" in site["encodings"]:
+        yield site["name"], None
+    for number, allele in enumerate(site["alleles"][1:] if "dosage" in site["encodings"] else (), 1):
+        short = allele.isalpha() and len(allele) <= _LONGEST_ALLELE_IN_A_NAME
+        yield f"{site['name']}_{allele if short else f'alt{number}'}_dosage", allele
+
+
+def _has_allotypes(spec: Spec) -> bool:
+    return any("allotypes" in site["encodings"] for site in spec["sites"])

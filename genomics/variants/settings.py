@@ -1,0 +1,94 @@
+"""What `project.yaml` and a study file say about genotypes."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from genomics.variants.loci import Assembly
+from warehouse.settings import Settings
+
+_BUILD_NAMES = dict.fromkeys(("grch37", "hg19", "b37", "37"), "GRCh37") | dict.fromkeys(
+    ("grch38", "hg38", "b38", "38"), "GRCh38"
+)
+
+
+class Spark(Settings):
+    """A Spark cluster for Hail. A bare string is its master."""
+
+    master: str
+    """Its address, such as `spark://head:7077` or `yarn`."""
+    conf: dict[str, str] = Field(default_factory=dict)
+    """Spark properties, such as `spark.executor.memory`."""
+    tmp_dir: str | None = None
+    """A folder or bucket that every worker can write to. The default is inside the project."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, given: Any) -> Any:
+        return {"master": given} if isinstance(given, str) else given
+
+    @field_validator("conf", mode="before")
+    @classmethod
+    def _booleans(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: str(value).lower() if isinstance(value, bool) else value for key, value in given.items()}
+
+
+class GenotypeSource(Settings):
+    """Called genotypes. A bare string is the path."""
+
+    path: str
+    """A VCF or BCF file, a pattern or folder of shards, a Hail MatrixTable or a Hail VDS."""
+    build: Assembly | None = None
+    """GRCh37 or GRCh38. Optional when the header tells, or when no region is a gene."""
+    regions: tuple[str, ...] = ()
+    """Genes, or intervals such as `chr6:31398010-31398010`, both ends included. The default is every site."""
+    engine: Literal["auto", "hail", "cyvcf2"] = "auto"
+    """`auto` takes cyvcf2 for local VCF and BCF, and Hail for its own formats or when `spark` is set."""
+    spark: Spark | None = None
+    """The cluster that Hail runs on. The default is this machine."""
+    genes: str | None = None
+    """A GTF, GFF3 or BED file, for gene names beyond ERAP1, ERAP2, IL23R and HLA-B27."""
+    ancestry: str | None = None
+    """A table of sample ids with an `ancestry` column, components `PC1`, `PC2`..., or both."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
+
+    @field_validator("build", mode="before")
+    @classmethod
+    def _build_name(cls, given: Any) -> Any:
+        return _BUILD_NAMES.get(str(given).casefold(), given)
+
+    @field_validator("engine", mode="before")
+    @classmethod
+    def _any_case(cls, given: Any) -> Any:
+        return given.casefold() if isinstance(given, str) else given
+
+    @field_validator("regions", mode="before")
+    @classmethod
+    def _one_region(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int) else given or ()
+
+
+class GenotypeFeature(Settings):
+    """An entry under `features.genotypes`. A bare string is the region."""
+
+    region: str
+    """A gene or interval that the source covers, or `ancestry` for its principal components."""
+    encoding: Literal["category", "dosage", "allotypes"] = "category"
+    """Each site's genotype; the copies of each alternative allele; or the copies of each ERAP1 allotype."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, given: Any) -> Any:
+        return {"region": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _allotypes_of_erap1(self) -> "GenotypeFeature":
+        if self.encoding == "allotypes" and self.region.casefold() != "erap1":
+            raise ValueError(f"allotypes are defined for ERAP1, not for '{self.region}'")
+        return self

@@ -1,0 +1,81 @@
+"""The tables of the `variants` schema."""
+
+from warehouse.tables import STUDY, Column, Table
+
+SAMPLE_ID = Column("sample_id", "VARCHAR", "The sample's name in the file; it joins to person_id")
+SITE = (
+    Column("chrom", "VARCHAR", "The contig as its build spells it: chr5 on GRCh38, otherwise 5"),
+    Column("pos", "BIGINT", "The position, from 1"),
+    Column("ref", "VARCHAR", "The reference allele"),
+)
+
+GENOTYPES = Table(
+    "variants.genotypes",
+    "Each sample's genotype at each site",
+    (
+        SAMPLE_ID,
+        *SITE,
+        Column("genotype", "VARCHAR", "Alleles in alphabetical order, as C/T; NULL when missing or filtered"),
+        Column("phased", "VARCHAR", "A heterozygous call in haplotype order, as T|C, where that is known"),
+    ),
+)
+CALLS = Table(
+    "variants.calls",
+    "The compact form behind variants.genotypes: one row for each site",
+    (
+        *SITE,
+        Column("genotypes", "VARCHAR[]", "The genotype that each code stands for"),
+        Column("phased", "VARCHAR[]", "The same in haplotype order, where that is known"),
+        Column("codes", "USMALLINT[]", "A code for each sample, in sample_index order; 0 is missing"),
+    ),
+)
+SITES = Table(
+    "variants.sites",
+    "Each site, with its global allele list and its figures over all samples",
+    (
+        *SITE,
+        Column("variant_id", "VARCHAR", "The name of a known SNP, or else the file's ID"),
+        Column("alleles", "VARCHAR[]", "The reference, then every other listed allele in alphabetical order"),
+        Column("frequencies", "DOUBLE[]", "Each allele's share of the called alleles"),
+        Column("call_rate", "DOUBLE", "The share of samples with a genotype"),
+        Column("filter", "VARCHAR", "The filters that its records failed; NULL when all passed"),
+    ),
+)
+SAMPLES = Table(
+    "variants.samples",
+    "Each sample of the genotype source",
+    (
+        SAMPLE_ID,
+        Column("sample_index", "INTEGER", "Its place in variants.calls.codes, from 1"),
+        Column("person_id", "BIGINT", "The sample's name, where that is a whole number"),
+        Column("call_rate", "DOUBLE", "The share of sites with a genotype"),
+        Column("ancestry", "VARCHAR", "Its group in the ancestry table"),
+        Column("components", "DOUBLE[]", "Its principal components in the ancestry table"),
+    ),
+)
+REGIONS = Table(
+    "variants.regions",
+    "The intervals that were read",
+    (
+        Column("region", "VARCHAR", "The gene or interval asked for; NULL when every site was read"),
+        Column("build", "VARCHAR", "GRCh37 or GRCh38; NULL when neither the settings nor the header tell"),
+        SITE[0],
+        Column("first_pos", "BIGINT", "The interval's first position, from 1"),
+        Column("last_pos", "BIGINT", "Its last position, included"),
+    ),
+)
+SITE_QUALITY = Table(
+    "variants.site_quality",
+    "Each site's figures among a study's sequenced people, overall and within each ancestry",
+    (
+        STUDY,
+        *SITE,
+        Column("ancestry", "VARCHAR", "The group, or NULL for everyone"),
+        Column("people", "BIGINT", "Its sequenced people"),
+        Column("call_rate", "DOUBLE", "The share of them with a genotype"),
+        Column("alt_frequency", "DOUBLE", "The share of called alleles that are not the reference"),
+        Column("minor_frequency", "DOUBLE", "The share of called alleles that are not the commonest"),
+        Column("controls", "BIGINT", "Its controls with a diploid genotype"),
+        Column("hwe_p", "DOUBLE", "Exact Hardy-Weinberg test in those controls; not pooled over ancestries"),
+    ),
+)
