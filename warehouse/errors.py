@@ -1,7 +1,10 @@
 """Errors that users are meant to read: each names the file, the value and the remedy, and no person."""
 
 import difflib
+import errno
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class ImmunolakeError(Exception):
@@ -34,3 +37,22 @@ def choices(wrong: str, valid: Iterable[str], *, most: int = 30) -> str:
     hint = f"Did you mean '{folded[nearest[0]]}'? " if nearest else ""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return f"{hint}Choose from: {', '.join(names[:most])}{more}."
+
+
+def explain(error: Exception, *, people: bool) -> ImmunolakeError:
+    """Any error as users may see it. Where `people` are involved, a library's message can quote their rows."""
+    if isinstance(error, ImmunolakeError):
+        return error
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error):
+        return ImmunolakeError(
+            "The disk is full. Free some space, as with `immunolake prune`, and run again."
+        )
+    if isinstance(error, MemoryError) or str(error).startswith("Out of Memory"):
+        return ImmunolakeError("Memory ran out. Raise resources.memory_gb in project.yaml, and run again.")
+    if isinstance(error, OSError) and error.filename:
+        return ImmunolakeError(f"{error.filename}: {error.strerror}.")
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return ImmunolakeError(
+        f"Unexpected {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
+        f"{'' if people else f': {error}'}\nPut --debug before the command to see the traceback."
+    )

@@ -12,6 +12,7 @@ from warehouse.store import disk
 from warehouse.store.version import Version, create_schema, create_view, scan
 
 _COPIED_CELLS = 300_000
+_COPIED_BYTES = 1 << 20
 _COMMENTED_COLUMNS = 300  # each comment rewrites the table's definition; meta.features describes the rest
 _OLDEST_CLIENT = "v1.0.0"
 
@@ -68,8 +69,9 @@ def write(
 
 def _entry(name: str, versions: list[Version]) -> dict[str, Any]:
     cells = sum(v.tables[name]["rows"] * len(v.tables[name]["columns"]) for v in versions)
-    parts = [str(part) for version in versions for part in version.parts(name)]
-    return {"kind": "TABLE" if cells <= _COPIED_CELLS else "VIEW", "from": parts}
+    parts = [part for version in versions for part in version.parts(name)]
+    small = cells <= _COPIED_CELLS and sum(part.stat().st_size for part in parts) <= _COPIED_BYTES
+    return {"kind": "TABLE" if small else "VIEW", "from": [str(part) for part in parts]}
 
 
 def _drop(db: duckdb.DuckDBPyConnection, name: str, kind: str) -> None:

@@ -1,16 +1,12 @@
 """Stage, check, publish: the only way that a step's output reaches the store."""
 
-import errno
 import shutil
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import duckdb
-
-from warehouse.errors import BlockedError, ImmunolakeError, InputError
+from warehouse.errors import BlockedError, InputError, explain
 from warehouse.store import disk, fingerprint
 from warehouse.store.build import Build
 from warehouse.store.plan import Plan, describe_block, recipe, version_id
@@ -55,7 +51,7 @@ def run_step(plan: Plan, key: str, progress: Progress) -> Version:
             version = store.version(key, wanted)
             _record(store, version)
         except Exception as error:
-            known = explain(error, step)
+            known = explain(error, people=step.people)
             with store.changing(f"{key} failed") as state:
                 state.failed[key] = {
                     "version": wanted,
@@ -64,24 +60,6 @@ def run_step(plan: Plan, key: str, progress: Progress) -> Version:
                 }
             raise
     return version
-
-
-def explain(error: Exception, step: Step) -> ImmunolakeError:
-    """An error as users may see it. A library's own message can quote a patient's row."""
-    if isinstance(error, ImmunolakeError):
-        return error
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error):
-        return ImmunolakeError(
-            "The disk is full. Free some space, as with `immunolake prune`, and run again."
-        )
-    if isinstance(error, MemoryError | duckdb.OutOfMemoryException):
-        return ImmunolakeError("Memory ran out. Raise resources.memory_gb in project.yaml, and run again.")
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    said = f": {error}" if isinstance(error, OSError) or not step.people else ""
-    return ImmunolakeError(
-        f"Unexpected {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}{said}\n"
-        "`immunolake --debug run` shows the traceback."
-    )
 
 
 def _checked_upstream(plan: Plan, step: Step, state: State) -> dict[str, str]:
@@ -114,7 +92,8 @@ def _reusable(store: Store, wanted: Version, state: State) -> bool:
     store.forget(wanted.directory)
     if not (wanted.directory / MANIFEST).exists():
         return False
-    return not store.version(wanted.key, wanted.id).blocking() or state.blocked.get(wanted.key) == wanted.id
+    stored = store.version(wanted.key, wanted.id)
+    return not stored.pruned and (not stored.blocking() or state.blocked.get(wanted.key) == wanted.id)
 
 
 def _build(store: Store, step: Step, wanted: Version, stamps: fingerprint.Stamps, progress: Progress) -> None:

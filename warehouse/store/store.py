@@ -175,3 +175,15 @@ class Store:
 def now() -> str:
     """The time in UTC, as manifests and releases record it."""
     return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime())
+
+
+def open_project_store(root: Path, *, tell: Callable[[str], None]) -> Store:
+    """The store of a project that exists, bound to where the project is now."""
+    if not (root / "project.yaml").is_file():
+        raise ConfigError(
+            f"There is no project.yaml in {root.resolve()}. "
+            "Name the project with -C DIR, or start one with `immunolake init DIR`."
+        )
+    store = Store(root, tell=tell)
+    store.bind()
+    return store

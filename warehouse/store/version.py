@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 
 from warehouse.sql import identifier, path_literal, qualified
+from warehouse.store import disk
 from warehouse.store.step import Check
 
 MANIFEST = "manifest.json"
@@ -28,6 +29,8 @@ class Version:
     created: str = ""
     seconds: float = 0.0
     held: bool = False
+    pruned: bool = False
+    """Its tables are deleted. Its other files and its facts stay, for the models that were made from it."""
     upstream: dict[str, str] = field(default_factory=dict)
     """The id of each version that it was built from, by step."""
     files: dict[str, str] = field(default_factory=dict)
@@ -53,7 +56,8 @@ class Version:
         """Write the manifest."""
         stored = {name: value for name, value in vars(self).items() if name != "directory"}
         stored["checks"] = [vars(check) for check in self.checks]
-        (self.directory / MANIFEST).write_text(json.dumps(stored, default=lambda scalar: scalar.item()))
+        with disk.replacing(self.directory / MANIFEST) as draft:
+            draft.write_text(json.dumps(stored, default=lambda scalar: scalar.item()))
 
     def parts(self, table: str) -> list[Path]:
         """The Parquet files that hold this version's rows of `table`."""

@@ -1,0 +1,35 @@
+"""`immunolake describe`: what a source holds, before any study is written for it."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from orchestration.project_files import read_settings
+from orchestration.steps import source_steps
+from warehouse.errors import ConfigError, choices
+from warehouse.store.plan import Plan, describe_block
+from warehouse.store.runner import run_step
+from warehouse.store.store import Store
+
+
+def describe_source(store: Store, source: str, tell: Callable[[str], None]) -> pl.DataFrame:
+    """Describe `omop`, `genotypes` or a series. It is read first if it is out of date, and a run reuses that."""
+    steps = source_steps(store.root, read_settings(store.root).sources)
+    keys = {step.key.split("/")[-1]: step.key for step in steps if step.key != "geo/duplicates"}
+    if source not in keys:
+        raise ConfigError(f"project.yaml has no source '{source}'. {choices(source, keys)}")
+    version = run_step(Plan(store, steps), keys[source], tell)
+    if version.blocking():
+        tell(describe_block(version))
+    with store.connect(version) as db:
+        if version.key == "omop":
+            from warehouse.omop.describe import describe_omop
+
+            return describe_omop(db)
+        if version.key.startswith("geo/"):
+            from genomics.expression.describe import describe_series
+
+            return describe_series(db, source)
+        from genomics.variants.describe import describe_genotypes
+
+        return describe_genotypes(db)

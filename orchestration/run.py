@@ -1,0 +1,65 @@
+"""`immunolake run`: find what is out of date, and have Dagster build it."""
+
+from collections.abc import Sequence
+
+from orchestration.project_files import read_project
+from orchestration.steps import project_plan, select
+from warehouse.errors import ConfigError, ImmunolakeError
+from warehouse.store.plan import Plan
+from warehouse.store.store import Store
+
+
+def run(store: Store, studies: Sequence[str] = (), until: str | None = None) -> list[str]:
+    """Bring steps up to date and return their keys. A failure stops only the steps below it, and is raised last."""
+    project = read_project(store.root)
+    for name in studies:
+        project.study(name)
+    project.settings.resources.apply()
+    plan = project_plan(project, store)
+    store.retire(plan.steps)
+    statuses = plan.statuses()
+    keys = [key for key in select(plan, studies, until) if not statuses[key].current]
+    if keys and not _materialize(plan, keys):
+        raise _failure(plan, keys)
+    store.refresh()
+    return keys
+
+
+def _materialize(plan: Plan, keys: list[str]) -> bool:
+    import dagster as dg
+
+    from orchestration.automation import selection
+    from orchestration.dagster_home import INSTALLED, open_instance, process_tag
+
+    store = plan.store
+    job = dg.build_reconstructable_job(
+        "orchestration.definitions",
+        "update_job",
+        reconstructable_args=(str(store.root),),
+        reconstructor_working_directory=str(INSTALLED),
+    )
+    with (
+        open_instance(store) as instance,
+        dg.execute_job(
+            job,
+            instance,
+            asset_selection=selection(plan, keys),
+            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            tags=process_tag(),
+        ) as result,
+    ):
+        return result.success
+
+
+def _failure(plan: Plan, keys: list[str]) -> ImmunolakeError:
+    state, statuses = plan.store.state(), plan.statuses()
+    failed = {key: state.failed[key] for key in keys if key in state.failed}
+    problems = [f"{key}: {failure['message']}" for key, failure in failed.items()]
+    problems += [statuses[key].reason for key in keys if key in state.blocked and key not in failed]
+    left = [key for key in keys if not statuses[key].current and key not in {*failed, *state.blocked}]
+    if left:
+        problems.append(
+            f"Not built: {', '.join(left[:6])}{', ...' if left[6:] else ''}. See `immunolake status`."
+        )
+    misused = any(failure["exit_status"] == ConfigError.exit_status for failure in failed.values())
+    return (ConfigError if misused else ImmunolakeError)("\n".join(problems) or "The run did not finish.")

@@ -1,0 +1,116 @@
+"""The keys of `project.yaml` and of the study files, composed from the packages' own settings."""
+
+import re
+from typing import Annotated, Literal
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, field_validator
+
+from genomics.expression.settings import ExpressionDesign, SeriesSource
+from genomics.interpretation.settings import Interpretation
+from genomics.variants.settings import GenotypeSource
+from modeling.ehr.settings import EhrModels
+from modeling.signatures.settings import SignatureModels
+from warehouse import resources
+from warehouse.errors import choices
+from warehouse.features.settings import EhrDesign
+from warehouse.omop.settings import OmopSource
+from warehouse.settings import Settings
+
+
+def valid_name(name: str) -> str:
+    """A study's or series' name, which is also that of a table, a folder and an asset."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}", name):
+        raise ValueError(f"the name '{name}' may hold only letters, digits, _ and -, and at most 80 of them")
+    return name
+
+
+class Sources(Settings):
+    """The files that the project reads."""
+
+    omop: OmopSource | None = None
+    """An OMOP extract."""
+    genotypes: GenotypeSource | None = None
+    """Genotype calls."""
+    series: dict[Annotated[str, AfterValidator(valid_name)], SeriesSource] = {}
+    """Expression or methylation series, by name."""
+
+    @field_validator("series", mode="before")
+    @classmethod
+    def _listed_accessions(cls, given: object) -> object:
+        return {str(name): {} for name in given} if isinstance(given, list) else given or {}
+
+    @field_validator("series")
+    @classmethod
+    def _distinct_names(cls, series: dict[str, SeriesSource]) -> dict[str, SeriesSource]:
+        taken = {"duplicates"}
+        for name in series:
+            if name.casefold() in taken:
+                raise ValueError(f"the name '{name}' is taken, ignoring case. Choose another")
+            taken.add(name.casefold())
+        return series
+
+
+class Resources(Settings):
+    """What a run may use, shared equally among the steps that run at once."""
+
+    threads: PositiveInt | None = None
+    """The default is every core."""
+    memory_gb: PositiveFloat = resources.DEFAULT_MEMORY_MIB / 1024
+    """DuckDB spills to disk to stay within it, and Spark's heap is set from it."""
+    parallel_steps: PositiveInt = 1
+    """Above 1, each step runs in a process of its own."""
+
+    def apply(self) -> None:
+        """Hold this process and its children to one step's share."""
+        resources.limit(
+            threads=max(1, (self.threads or resources.cores()) // self.parallel_steps),
+            memory_mib=int(self.memory_gb * 1024 / self.parallel_steps),
+        )
+
+
+class ProjectFile(Settings):
+    """`project.yaml`."""
+
+    sources: Sources = Field(default_factory=Sources)
+    """Every source is optional."""
+    schedule: str | None = None
+    """A cron expression. While `immunolake ui` runs, each tick rebuilds what is out of date."""
+    timezone: str | None = None
+    """The schedule's time zone, such as Europe/Oslo. The default is the machine's."""
+    settle_seconds: PositiveInt | None = 30
+    """Changed input files start a run once they have been still for this long. null turns that off."""
+    resources: Resources = Field(default_factory=Resources)
+    """Limits on threads and memory."""
+    synthetic: bool = False
+    """Marks the data as synthetic in every report."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str | None) -> str | None:
+        if zone is not None and zone not in available_timezones():
+            raise ValueError(
+                f"unknown time zone '{zone}'. {choices(zone, sorted(available_timezones()), most=3)}"
+            )
+        return zone
+
+
+class EhrStudy(EhrModels, EhrDesign):
+    """A study file with `kind: ehr`."""
+
+    kind: Literal["ehr"]
+    """Predicts an outcome from health records and genotypes."""
+
+
+class ExpressionStudy(Interpretation, SignatureModels, ExpressionDesign):
+    """A study file with `kind: expression`."""
+
+    kind: Literal["expression"]
+    """Classifies samples by gene expression or methylation."""
+
+
+Study = EhrStudy | ExpressionStudy
+STUDY_KINDS: dict[str, type[EhrStudy] | type[ExpressionStudy]] = {
+    "ehr": EhrStudy,
+    "expression": ExpressionStudy,
+}

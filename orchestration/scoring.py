@@ -1,0 +1,119 @@
+"""Finding a study's stored model, and scoring new people or samples with it."""
+
+import os
+import re
+from pathlib import Path
+
+import polars as pl
+
+from orchestration.project_files import read_settings
+from warehouse.errors import ConfigError, choices
+from warehouse.store.history import stored_versions
+from warehouse.store.store import Store
+from warehouse.store.version import Version
+
+Location = str | os.PathLike[str]
+
+
+def find_model(store: Store, study: str, model: str | None = None, version: str | None = None) -> Version:
+    """A stored model: by default the study's first, as it is published."""
+    if version:
+        stored = stored_versions(store, f"models/{study}/{model or '*'}")
+        matches = [candidate for candidate in stored if candidate.id.startswith(version)]
+        if len(matches) != 1:
+            raise ConfigError(
+                f"{study} has no single model version '{version}'. See `immunolake history {study}`."
+            )
+        return matches[0]
+    published = store.published()
+    trained = [key.split("/")[1] for key in published if key.startswith("results/")]
+    if study not in trained:
+        raise ConfigError(
+            f"No study '{study}' has a trained model; `immunolake run` trains them. {choices(study, trained)}"
+        )
+    names = [key.split("/")[2] for key in published[f"results/{study}"].upstream if key.startswith("models/")]
+    if model is not None and model not in names:
+        raise ConfigError(f"{study} has no model '{model}'. {choices(model, names)}")
+    return published[f"models/{study}/{model or names[0]}"]
+
+
+def is_ehr(store: Store, version: Version) -> bool:
+    """Whether a study's version derives from health records."""
+    return any(above.key == "omop" for above in store.ancestors(version))
+
+
+def _located(store: Store, path: Location) -> str:
+    """A path as the user typed it: from the current folder if it is there, and else from the project's."""
+    typed = Path(path).expanduser()
+    there = typed.exists() or (not typed.is_absolute() and any(Path().glob(str(typed))))
+    return str(typed.absolute() if there else store.root / typed)
+
+
+def score(
+    store: Store,
+    study: str,
+    source: Location | None = None,
+    *,
+    omop: Location | None = None,
+    genotypes: Location | None = None,
+    people: Location | pl.DataFrame | None = None,
+    series: Location | None = None,
+    platform: Location | None = None,
+    model: str | None = None,
+    version: str | None = None,
+) -> pl.DataFrame:
+    """One row for each person or sample. `source` stands for `omop` or `series`, whichever the study takes."""
+    stored = find_model(store, study, model, version)
+    if is_ehr(store, stored):
+        if series or platform:
+            raise ConfigError(f"{study} is an EHR study. It takes --omop, --genotypes and --people.")
+        return _score_people(store, stored, omop or source, genotypes, people)
+    if omop or genotypes or people is not None or not (series := series or source):
+        raise ConfigError(
+            f"{study} is an expression study. Name a series or a file to score, as --series FILE."
+        )
+    return _score_samples(store, stored, str(series), platform)
+
+
+def _score_people(
+    store: Store,
+    model: Version,
+    omop: Location | None,
+    genotypes: Location | None,
+    people: Location | pl.DataFrame | None,
+) -> pl.DataFrame:
+    from assets.ehr_scoring import score_people
+
+    from genomics.variants.settings import GenotypeSource
+    from warehouse.omop.settings import OmopSource
+
+    own = read_settings(store.root).sources.genotypes
+    regions = {"regions": own.regions} if own else {}
+    return score_people(
+        store,
+        model,
+        omop=OmopSource(path=_located(store, omop)) if omop else None,
+        genotypes=GenotypeSource(path=_located(store, genotypes), **regions) if genotypes else None,
+        people=None if people is None else people_table(store, people),
+    )
+
+
+def people_table(store: Store, people: Location | pl.DataFrame) -> pl.DataFrame:
+    """`person_id` and `index_date`, from a file or a data frame."""
+    from warehouse.features.people import read_people
+
+    return read_people(Path(_located(store, people)) if isinstance(people, str | os.PathLike) else people)
+
+
+def _score_samples(store: Store, model: Version, series: str, platform: Location | None) -> pl.DataFrame:
+    from assets.expression_scoring import score_samples
+
+    from genomics.expression.settings import SeriesSource
+
+    known = read_settings(store.root).sources.series
+    annotation = _located(store, platform) if platform else None
+    if series in known and not annotation:
+        return score_samples(store, model, series)
+    if re.fullmatch(r"GSE\d+(-GPL\d+)?", series, re.IGNORECASE):
+        return score_samples(store, model, SeriesSource(accession=series.upper(), platform=annotation))
+    return score_samples(store, model, SeriesSource(path=_located(store, series), platform=annotation))

@@ -1,0 +1,88 @@
+"""The steps that a project's files describe."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from assets.ehr_features import ehr_feature_steps
+from assets.ehr_models import ehr_model_steps
+from assets.ehr_scoring import ehr_scoring_steps
+from assets.expression_features import expression_feature_step
+from assets.expression_models import expression_model_steps
+from assets.genotypes import genotype_step
+from assets.interpretation import interpretation_step
+from assets.omop import omop_step
+from assets.reports import report_step
+from assets.series import duplicates_step, series_step
+
+from assets.results import results_step
+from genomics.expression.settings import ExpressionDesign
+from genomics.interpretation.settings import Interpretation
+from modeling.ehr.settings import EhrModels
+from modeling.signatures.settings import SignatureModels
+from orchestration.project_files import ProjectFiles
+from orchestration.schema import EhrStudy, ExpressionStudy, Sources
+from warehouse.features.settings import EhrDesign
+from warehouse.store.plan import Plan
+from warehouse.store.step import Step
+from warehouse.store.store import Store
+
+_SOURCES = ("omop", "variants", "geo")
+STAGES = {"sources": _SOURCES, "features": (*_SOURCES, "cohorts", "features")}
+"""The steps that `run --until` reaches, by the first part of their keys."""
+
+
+def project_plan(project: ProjectFiles, store: Store) -> Plan:
+    """Every step of a project."""
+    steps = source_steps(project.root, project.settings.sources)
+    for name, study in project.studies.items():
+        if isinstance(study, EhrStudy):
+            steps += _ehr_steps(project, name, study)
+        else:
+            steps += _expression_steps(project, name, study)
+    return Plan(store, steps)
+
+
+def select(plan: Plan, studies: Sequence[str], until: str | None) -> list[str]:
+    """The steps that some studies need, or all of them, up to a stage."""
+    keys = list(plan.steps)
+    if studies:
+        keys = plan.above(
+            key for key in keys if not key.startswith(_SOURCES) and key.split("/")[1] in studies
+        )
+    return [key for key in keys if until is None or key.startswith(STAGES[until])]
+
+
+def source_steps(root: Path, sources: Sources) -> list[Step]:
+    """The steps that read the sources."""
+    steps = [series_step(root, name, source) for name, source in sources.series.items()]
+    if sources.series:
+        steps.append(duplicates_step(list(sources.series)))
+    if sources.omop:
+        steps.append(omop_step(root, sources.omop))
+    if sources.genotypes:
+        steps.append(genotype_step(root, sources.genotypes))
+    return steps
+
+
+def _published(project: ProjectFiles, name: str, held: list[Step]) -> list[Step]:
+    report = report_step(name, project.studies[name].kind, project.settings.synthetic)
+    return [*held, results_step(name, held), report]
+
+
+def _ehr_steps(project: ProjectFiles, name: str, study: EhrStudy) -> list[Step]:
+    root, design, models = project.root, study.section(EhrDesign), study.section(EhrModels)
+    genotypes = project.settings.sources.genotypes
+    steps = list(ehr_feature_steps(root, name, design, genotypes))
+    if held := ehr_model_steps(root, name, design, models, genotypes):
+        steps += _published(project, name, held) + ehr_scoring_steps(root, name, models, genotypes)
+    return steps
+
+
+def _expression_steps(project: ProjectFiles, name: str, study: ExpressionStudy) -> list[Step]:
+    root, design = project.root, study.section(ExpressionDesign)
+    steps = [expression_feature_step(root, name, design)]
+    if held := expression_model_steps(name, design, study.section(SignatureModels)):
+        keys = [step.key for step in held]
+        held = [*held, interpretation_step(root, name, design, study.section(Interpretation), keys)]
+        steps += _published(project, name, held)
+    return steps

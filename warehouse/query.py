@@ -1,0 +1,38 @@
+"""Users' own SQL: one SELECT, over the current release or an earlier one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from warehouse.errors import ConfigError, ImmunolakeError
+from warehouse.store.store import Store
+
+
+def _single_select(db: duckdb.DuckDBPyConnection, text: str) -> str:
+    statements = db.extract_statements(text)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise ConfigError("Give one SELECT, and no other statement. To make tables, open warehouse.duckdb.")
+    query = statements[0].query
+    ends = [start for start, _ in duckdb.tokenize(query) if query.encode()[start : start + 1] == b";"]
+    return query.encode()[: ends[0]].decode() if ends else query
+
+
+@contextmanager
+def selecting(
+    store: Store, text: str, release: int | None = None
+) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+    """A connection and a checked query that can serve as a subquery. DuckDB's errors become the user's."""
+    try:
+        if release is None:
+            db = store.connect()
+        else:
+            from warehouse.store.history import connect_at
+
+            db = connect_at(store, release)
+        with db:
+            yield db, _single_select(db, text)
+    except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+        raise ConfigError(str(error)) from None
+    except duckdb.Error as error:
+        raise ImmunolakeError(str(error)) from None
