@@ -1,0 +1,1 @@
+"""Reading an OMOP extract into typed Parquet, with every row accounted for."""
