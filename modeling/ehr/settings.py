@@ -24,9 +24,9 @@ class XgboostOptions(Settings):
     people: People = "auto"
     """Whom the headline model learns from: `all` (EHR features) or `sequenced` (EHR and genotypes). `auto`
     is `sequenced` when four in five are, or when genotypes are the only features beside age and sex."""
-    completeness: tuple[Share, ...] = Field((0.05, 0.4, 0.6, 0.8), min_length=1)
+    completeness: tuple[Share, ...] = Field(default=(0.05, 0.4, 0.6, 0.8), min_length=1)
     """The shares of people in whom a lab must be measured. The inner search chooses one."""
-    depths: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field((1, 2, 4), min_length=1)
+    depths: tuple[Annotated[int, Field(ge=1, le=12)], ...] = Field(default=(1, 2, 4), min_length=1)
     """The tree depths that the inner search tries."""
     thresholds: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
     """The decision thresholds of results.thresholds, as risks."""

@@ -162,20 +162,6 @@ ABSOLUTE_RISKS = Table(
         Column("risk", "DOUBLE", "The probability of the outcome by then, for someone who stays alive"),
     ),
 )
-KAPLAN_MEIER = Table(
-    "results.kaplan_meier",
-    "Weighted Kaplan-Meier curves by third of held-out Cox risk, at evenly spaced days",
-    (
-        STUDY,
-        MODEL,
-        EVALUATION,
-        Column("risk_group", "VARCHAR", "low, middle or high"),
-        Column("day", "INTEGER", "Days after the index date"),
-        Column("at_risk", "BIGINT", "People followed on that day"),
-        Column("events", "BIGINT", "Outcomes up to and including that day"),
-        Column("survival", "DOUBLE", "The share still free of the outcome"),
-    ),
-)
 SCORES = Table(
     "results.scores",
     "Risks of new people, from a stored model",
@@ -186,9 +172,9 @@ SCORES = Table(
         Column("model_version", "VARCHAR", "The version of the model's step, as in meta.lineage"),
         PERSON,
         Column("index_date", "DATE", "The date that the risk is counted from"),
-        Column("score", "DOUBLE", "The risk; NULL for someone unsequenced when the model needs genotypes"),
+        Column("score", "DOUBLE", "The risk of the outcome, by results.ehr_models.horizon_days"),
         Column("predicted", "VARCHAR", "1 where the risk reaches the model's threshold, else 0"),
-        Column("score_with_genotypes", "DOUBLE", "The risk from EHR and genotypes, for the sequenced"),
+        Column("score_with_genotypes", "DOUBLE", "The risk from EHR and genotypes, where `model` reads none"),
         *(
             column
             for place in (1, 2, 3)

@@ -1,0 +1,176 @@
+"""Scoring new people with a stored EHR model: on request, and as a step with a drift check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from assets import ehr_sources
+from assets.ehr_sources import GENOTYPES, OMOP
+from genomics.variants.settings import GenotypeSource
+from modeling.ehr import tables
+from modeling.ehr.settings import EhrModels, Scoring
+from warehouse.disclosure import safe_count
+from warehouse.errors import ConfigError, InputError
+from warehouse.omop.settings import OmopSource
+from warehouse.store.step import Check, Step
+
+if TYPE_CHECKING:
+    import duckdb
+    import polars as pl
+
+    from modeling.ehr.model import EhrModel
+    from warehouse.store.build import Build
+    from warehouse.store.store import Store
+    from warehouse.store.version import Version
+
+
+def score_people(
+    store: Store,
+    model: Version,
+    *,
+    omop: OmopSource | None = None,
+    genotypes: GenotypeSource | None = None,
+    people: pl.DataFrame | None = None,
+) -> pl.DataFrame:
+    """A risk for each of `people` (person_id, index_date), or for everyone with the study's index event.
+
+    A source that is not given is the project's. Ids mean nothing across sites, so another extract is never
+    joined to the project's genotypes.
+    """
+    from modeling.ehr.model import load
+
+    stored, published = load(model.directory), store.published()
+    own = [published[key] for key in _own_keys(omop, genotypes) if key in published]
+    if omop is None and OMOP not in published:
+        raise ConfigError("The project has no published OMOP source. Name an extract with --omop.")
+    with ehr_sources.opened(
+        store, ehr_sources.source_steps(store.root, omop, genotypes), own, store.tell
+    ) as db:
+        frame = _features(db, stored, people, store.root, store.tell)
+    if moved := _drifted(stored.drift(frame)):
+        store.tell(moved)
+    return _scores(stored, frame, model, store.tell)
+
+
+def ehr_scoring_steps(
+    root: Path, study: str, models: EhrModels, genotypes: GenotypeSource | None
+) -> list[Step]:
+    """A step for each entry under `score`."""
+    steps = []
+    for name, scoring in models.score.items():
+        theirs = ehr_sources.same_regions(scoring.genotypes, genotypes)
+        readers = ehr_sources.source_steps(root, scoring.omop, theirs)
+        key = f"models/{study}/{scoring.model or models.models[0]}"
+        steps.append(
+            Step(
+                key=f"scores/{study}/{name}",
+                description=f"Risks from {key}, and the drift of their features from its training data",
+                build=partial(_score, study=study, name=name, key=key, scoring=scoring, readers=readers),
+                kinds=("polars",),
+                settings=[key, scoring, *(reader.settings for reader in readers)],
+                files=ehr_sources.files_of(readers),
+                upstream=(f"results/{study}",),
+                gate=_gate,
+                people=True,
+            )
+        )
+    return steps
+
+
+def _own_keys(omop: OmopSource | None, genotypes: GenotypeSource | None) -> list[str]:
+    return [] if omop else [OMOP] if genotypes else [OMOP, GENOTYPES]
+
+
+def _score(
+    build: Build, *, study: str, name: str, key: str, scoring: Scoring, readers: Sequence[Step]
+) -> None:
+    import polars as pl
+
+    from assets.ehr_features import index_dates
+    from modeling.ehr.model import load
+
+    version = build.store.version(key, scoring.version) if scoring.version else build.upstream(key)
+    stored = load(version.directory)
+    own = [above for above in build.ancestors if above.key in _own_keys(scoring.omop, scoring.genotypes)]
+    with ehr_sources.opened(build.store, readers, own, build.progress) as db:
+        people = index_dates(db, stored.spec)
+        people = people.filter(pl.col("index_date") >= scoring.since) if scoring.since else people
+        frame = _features(db, stored, people, build.root, build.notice)
+    names = {"study": pl.lit(study), "scoring": pl.lit(name)}
+    build.write(tables.SCORES, _scores(stored, frame, version, build.notice).with_columns(**names))
+    build.write(tables.DRIFT, [row | {"study": study, "scoring": name} for row in stored.drift(frame)])
+    build.trace(tables.SCORES.name, "score", "results.ehr_models", "model")
+    build.shown["model version"] = version.id
+
+
+def _features(
+    db: duckdb.DuckDBPyConnection,
+    stored: EhrModel,
+    people: pl.DataFrame | None,
+    root: Path,
+    tell: Callable[[str], None],
+) -> pl.DataFrame:
+    from assets.ehr_features import index_dates
+
+    if people is None:
+        people = index_dates(db, stored.spec)
+        if people.is_empty():
+            raise InputError(
+                "Nobody in the extract has the study's index event. Name people and dates with --people."
+            )
+    known = db.sql("SELECT DISTINCT person_id FROM omop.person").pl()
+    if strangers := people.join(known, "person_id", "anti").height:
+        raise InputError(
+            f"{safe_count(strangers)} of the people to score are not in the extract's person table, and "
+            "would be scored as people with no history.\nLeave them out, or name their extract with --omop."
+        )
+    return ehr_sources.frozen_features(db, stored.spec, people, root, tell)
+
+
+def _scores(
+    stored: EhrModel, frame: pl.DataFrame, version: Version, tell: Callable[[str], None]
+) -> pl.DataFrame:
+    import polars as pl
+
+    scores = stored.score(frame).with_columns(model_version=pl.lit(version.id))
+    if others := scores.filter(pl.col("model") != stored.headline.name).height:
+        tell(
+            f"{safe_count(others)} people have no genotypes, and were scored by {stored.parts['ehr'].name}. "
+            "Another extract needs its own genotypes: it is never joined to the project's."
+        )
+    return scores
+
+
+def _drifted(rows: list[dict[str, object]]) -> str:
+    names = [str(row["feature"]) for row in rows if row["drifted"]]
+    return (
+        f"{len(names)} of the model's {len(rows)} features differ from its training data, such as "
+        f"{', '.join(names[:5])}. Check units and coding, and validate on these people before relying on it."
+        if names
+        else ""
+    )
+
+
+def _gate(build: Build) -> list[Check]:
+    from expectations.gate import Rule, judge
+
+    rows = build.db.sql(f"FROM {tables.DRIFT.name} ORDER BY psi DESC, feature").pl().to_dicts()
+    moved = sum(row["drifted"] for row in rows)
+    description = "The scored people's features are distributed as in training"
+    return judge(
+        build,
+        [
+            Rule(
+                tables.DRIFT.name,
+                "no_drift",
+                description,
+                moved,
+                len(rows),
+                severity="warn",
+                detail=_drifted(rows),
+            )
+        ],
+    )

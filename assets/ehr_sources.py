@@ -1,0 +1,97 @@
+"""Another extract or genotype file, read through the project's own steps into a store that is thrown away."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from assets.genotypes import genotype_step
+from assets.omop import omop_step
+from genomics.variants.settings import GenotypeSource
+from warehouse import sql
+from warehouse.omop.settings import OmopSource
+from warehouse.store.step import Step
+from warehouse.store.version import Version, create_views
+
+if TYPE_CHECKING:
+    import duckdb
+    import polars as pl
+
+    from warehouse.store.store import Store
+
+OMOP = "omop"
+GENOTYPES = "variants/genotypes"
+
+
+def source_steps(root: Path, omop: OmopSource | None, genotypes: GenotypeSource | None) -> list[Step]:
+    """The steps that read those of the two that are given."""
+    steps = [omop_step(root, omop)] if omop else []
+    return [*steps, genotype_step(root, genotypes, partial=True)] if genotypes else steps
+
+
+def files_of(steps: Sequence[Step]) -> Callable[[], list[Path]]:
+    """For the `files` of a step that runs these within itself."""
+    return lambda: [path for step in steps for path in step.files()]
+
+
+def same_regions(given: GenotypeSource | None, own: GenotypeSource | None) -> GenotypeSource | None:
+    """Genotypes that name no regions are read in the project's."""
+    if given is None or own is None or given.regions:
+        return given
+    return given.model_copy(update={"regions": own.regions, "genes": given.genes or own.genes})
+
+
+@contextmanager
+def opened(
+    store: Store, steps: Sequence[Step], own: Sequence[Version], progress: Callable[[str], None]
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """DuckDB over what `steps` read and their gates passed, beside some of the project's `own` versions."""
+    from warehouse.store.runner import run_steps
+
+    with store.scratch() as temporary, sql.connect(temporary.spill()) as db:
+        create_views(db, [*own, *run_steps(temporary, steps, progress).values()])
+        yield db
+
+
+def has_genotypes(db: duckdb.DuckDBPyConnection) -> bool:
+    """Whether `db` holds a genotype source."""
+    return bool(db.sql("SELECT 1 FROM information_schema.tables WHERE table_schema = 'variants'").fetchall())
+
+
+def frozen_features(
+    db: duckdb.DuckDBPyConnection,
+    spec: dict[str, Any],
+    people: pl.DataFrame,
+    root: Path,
+    tell: Callable[[str], None],
+) -> pl.DataFrame:
+    """A study's features of other people, less the genotypes where `db` has none."""
+    from assets.ehr_features import features_at
+    from genomics.variants.features import genotype_notices
+
+    if not has_genotypes(db):
+        spec = spec | {"genotypes": None}
+    for text in genotype_notices(db, spec["genotypes"]) if spec["genotypes"] else ():
+        tell(text)
+    return features_at(db, spec, people, root)
+
+
+def with_subgroups(db: duckdb.DuckDBPyConnection, cohort: pl.DataFrame) -> pl.DataFrame:
+    """A cohort with `race`, `ancestry` and `sequenced`."""
+    import polars as pl
+
+    from genomics.variants.features import sequenced_people
+
+    races = db.sql(
+        "SELECT person_id, min(coalesce(concept_name, 'concept ' || race_concept_id)) AS race"
+        " FROM omop.person LEFT JOIN omop.concept ON concept_id = race_concept_id"
+        " WHERE race_concept_id <> 0 GROUP BY person_id"
+    ).pl()
+    nobody = pl.DataFrame(schema={"person_id": pl.Int64, "ancestry": pl.String})
+    samples = sequenced_people(db) if has_genotypes(db) else nobody
+    joined = cohort.join(races, "person_id", "left").join(
+        samples.with_columns(sequenced=True), "person_id", "left"
+    )
+    return joined.with_columns(pl.col("sequenced").fill_null(False))

@@ -1,0 +1,67 @@
+"""Features as a matrix: numbers as they are, categories as codes over frozen lists, missing as NaN."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from warehouse.errors import InputError
+
+GENETIC_SOURCES = ("genotypes", "ancestry")
+
+
+class Feature(NamedTuple):
+    """A column of the matrix. A category's code is its place in `levels`."""
+
+    name: str
+    source: str = ""
+    unit: str | None = None
+    levels: list[str] | None = None
+
+    @property
+    def genetic(self) -> bool:
+        """Only sequenced people have it."""
+        return self.source in GENETIC_SOURCES
+
+
+def describe(frame: pl.DataFrame, dictionary: Iterable[Mapping[str, Any]]) -> list[Feature]:
+    """The frame's features, from their rows of meta.features. Listing a category's levels uses no label."""
+    entries = {entry["feature"]: entry for entry in dictionary}
+    return [
+        Feature(
+            column.name,
+            entries[column.name]["source"],
+            entries[column.name].get("unit"),
+            sorted(column.drop_nulls().unique()) if column.dtype == pl.String else None,
+        )
+        for column in frame
+        if column.name in entries
+    ]
+
+
+def unnamed(columns: int) -> list[Feature]:
+    """Features for a plain matrix of numbers."""
+    return [Feature(f"x{column}") for column in range(columns)]
+
+
+def encode(frame: pl.DataFrame, features: list[Feature]) -> np.ndarray:
+    """The matrix. A level that training never listed is missing, and so is a column that the frame lacks."""
+    matrix = np.full((frame.height, len(features)), np.nan, np.float32, order="F")
+    present = set(frame.columns)
+    places = [place for place, feature in enumerate(features) if feature.name in present]
+    given = frame[[features[place].name for place in places]]
+    given.columns = [str(place) for place in places]  # Polars would read a name such as ^a$ as a pattern
+    coded = given.select(_codes(pl.col(str(place)), features[place]) for place in places)
+    for place, column, original in zip(places, coded, given, strict=True):
+        if features[place].levels is None and column.null_count() > original.null_count():
+            raise InputError(f"The feature '{features[place].name}' is a number, but was given as text.")
+        matrix[:, place] = column.to_numpy()
+    matrix[np.isinf(matrix)] = np.nan
+    return matrix
+
+
+def _codes(column: pl.Expr, feature: Feature) -> pl.Expr:
+    if feature.levels is not None:
+        column = column.cast(pl.String).cast(pl.Enum(feature.levels), strict=False).to_physical()
+    return column.cast(pl.Float32, strict=False)

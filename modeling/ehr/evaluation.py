@@ -1,0 +1,180 @@
+"""Nested cross-validation, and the rows that one evaluation of one model gives."""
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from modeling.ehr import tables
+from modeling.ehr.people import SUBGROUPS, People
+from modeling.ehr.results import Results
+from modeling.ehr.variants import Study, Variant
+from modeling.folds import held_out, in_parallel
+from modeling.metrics import Row, Statistics, binary_metrics, bootstrap
+from modeling.tables import BREAKDOWNS, METRICS, PREDICTIONS, SIGNATURES
+from warehouse.disclosure import safe_count
+
+Model = TypeVar("Model")
+
+NESTED = "nested_cv"
+PAPER = "paper_protocol"
+TRAINING = "training"
+BREAKDOWN_REPLICATES = 300
+
+
+class Nested(NamedTuple, Generic[Model]):
+    """The model of all the people, and for each outer fold its rows and the model that never saw them."""
+
+    people: People
+    final: Model
+    folds: list[tuple[np.ndarray, Model]]
+
+    def held_out(self, value: Callable[[Model, np.ndarray], Any]) -> np.ndarray:
+        """Each person's `value(model, X)` from the model that never saw them."""
+        values = np.empty(len(self.people))
+        for out, model in self.folds:
+            values[out] = value(model, self.people.X[out])
+        return values
+
+
+class Scored(NamedTuple):
+    """People's risks beside what became of them. A label is NaN where that is unknown."""
+
+    people: People
+    label: np.ndarray
+    weight: np.ndarray
+    risk: np.ndarray
+    threshold: np.ndarray | float
+
+    def metrics(self, rows: np.ndarray | bool = True, **options: Any) -> list[Row]:
+        """Among the labelled of some rows."""
+        rows = rows & ~np.isnan(self.label)
+        risk, threshold = self.risk[rows], np.broadcast_to(self.threshold, rows.shape)[rows]
+        return binary_metrics(
+            self.label[rows],
+            risk,
+            risk >= threshold,
+            weight=self.weight[rows],
+            threshold=threshold,
+            **options,
+        )
+
+
+def cross_validate(estimator: Model, people: People, y: np.ndarray, weight: np.ndarray) -> Nested[Model]:
+    """Fit a fresh copy of `estimator` in each outer fold, and one on everybody."""
+    outs = held_out(people["fold"])
+
+    def fit(rows: np.ndarray) -> Model:
+        return clone(estimator).fit(people.X[rows], y[rows], weight[rows])
+
+    training = [np.ones(len(people), bool), *(~out for out in outs)]
+    final, *models = in_parallel(fit, training, matrix_bytes=people.X.nbytes)
+    return Nested(people, final, list(zip(outs, models, strict=True)))
+
+
+def validation_sets(study: Study, variant: Variant) -> Iterator[tuple[str, People]]:
+    """Each validation's name and its people for a model, where there are any."""
+    for name, everyone in study.validations.items():
+        if len(people := variant.of(everyone)):
+            yield name, people
+        elif variant.role == "headline":
+            study.notice(
+                f"Validation `{name}` has no sequenced people, so `{variant.name}` is not tested on it."
+            )
+
+
+def record(
+    results: Results, model: str, evaluation: str, scored: Scored, names: Collection[str] | None = None
+) -> None:
+    """Predictions, weights and metrics, overall and by subgroup."""
+    key = {"model": model, "evaluation": evaluation}
+    record_predictions(results, model, evaluation, scored)
+    known = ~np.isnan(scored.label)
+    weights = {"person_id": scored.people["person_id"][known], "weight": scored.weight[known]}
+    results.add(tables.WEIGHTS, weights, **key)
+    results.add(METRICS, scored.metrics(names=names), **key)
+    for factor, level, rows in subgroups(scored.people) if evaluation != PAPER else ():
+        record_breakdown(results, scored, rows, factor=factor, level=level, **key)
+
+
+def subgroups(people: People) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each factor and level, with a mask of its people."""
+    for factor in SUBGROUPS:
+        column = people.cohort[factor]
+        for level in sorted(column.drop_nulls().unique()):
+            yield factor, level, column.eq_missing(level).to_numpy()
+
+
+def record_breakdown(
+    results: Results, scored: Scored, rows: np.ndarray, names: Any = None, **key: str
+) -> None:
+    """The metrics of some rows, as one level of a factor."""
+    label = scored.label[rows]
+    counts = {"n": int((~np.isnan(label)).sum()), "cases": int((label == 1).sum())}
+    results.add(
+        BREAKDOWNS, scored.metrics(rows, names=names, replicates=BREAKDOWN_REPLICATES), **counts, **key
+    )
+
+
+def record_predictions(results: Results, model: str, evaluation: str, scored: Scored) -> None:
+    """Each person's row of results.predictions."""
+    rows = scored.people.cohort.select(
+        "person_id",
+        fold=pl.col("fold") if evaluation == NESTED else None,
+        label=pl.Series(scored.label, dtype=pl.Float64, nan_to_null=True).cast(pl.Int8),
+        score=scored.risk,
+        predicted=(scored.risk >= scored.threshold).astype(int),
+    )
+    results.add(PREDICTIONS, rows, model=model, evaluation=evaluation)
+
+
+def record_model(results: Results, variant: Variant, nested: Nested[Any], cases: int, **columns: Any) -> None:
+    """Its row of results.ehr_models."""
+    row = {
+        "model": variant.name,
+        "role": variant.role,
+        "inputs": variant.inputs,
+        "people": variant.people,
+        "n": len(nested.people),
+        "cases": cases,
+        "features": len(nested.final.columns_),
+        "threshold": nested.final.threshold_,
+        "parameters": json.dumps(nested.final.chosen()),
+    }
+    results.add(tables.MODELS, [row | columns])
+
+
+def record_signature(results: Results, model: str, names: list[str], importance: np.ndarray) -> None:
+    """The features that matter at all, the most important first."""
+    order = [place for place in np.argsort(-importance, kind="stable") if importance[place] > 0]
+    rows = [
+        {"feature": names[place], "rank": rank, "importance": importance[place]}
+        for rank, place in enumerate(order, 1)
+    ]
+    results.add(SIGNATURES, rows, model=model)
+
+
+def record_difference(
+    results: Results, metric: str, weight: np.ndarray, models: dict[str, Statistics]
+) -> None:
+    """The first of two models less the second, with both measured on each resample."""
+    (model, first), (reference, second) = models.items()
+    rows = bootstrap(
+        lambda resamples: {metric: first(resamples)[metric] - second(resamples)[metric]},
+        len(weight),
+        weight=weight,
+    )
+    results.add(tables.COMPARISONS, rows, model=model, reference=reference, evaluation=NESTED)
+
+
+def warn_of_one_class(study: Study, name: str, label: np.ndarray) -> None:
+    """Say why a validation has no AUC."""
+    cases, others = (label == 1).sum(), (label == 0).sum()
+    if not (cases and others):
+        study.notice(
+            f"Validation `{name}` has {safe_count(cases)} cases and {safe_count(others)} non-cases with "
+            "enough follow-up, so only the metrics that this defines are given."
+        )

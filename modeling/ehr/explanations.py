@@ -1,0 +1,121 @@
+"""The tables that explain boosted trees: SHAP values, importances, elimination and thresholds."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from modeling.ehr import boosting, tables
+from modeling.ehr.elimination import METHODS, Stage, eliminate, sign_metrics, sizes
+from modeling.ehr.evaluation import BREAKDOWN_REPLICATES, NESTED, Nested, Scored, record_signature
+from modeling.ehr.results import PART_ROWS, Results
+from modeling.ehr.trees import BoostedRisk
+from modeling.folds import in_parallel
+from modeling.metrics import Row, auc, bootstrap, ranking
+
+
+def record_shap(results: Results, name: str, nested: Nested[BoostedRisk]) -> None:
+    """The final model's SHAP values on its own people, their summaries, and gain."""
+    model, people = nested.final, nested.people
+    gain = boosting.gains(model.booster_)
+    used = np.flatnonzero(gain)
+    if not len(used):
+        return
+    values, base = model.contributions(people.X)
+    values, columns = values[:, used], model.columns_[used]
+    names = [people.features[column].name for column in columns]
+    step = max(1, PART_ROWS // len(people))
+    for first in range(0, len(used), step):
+        parts = []
+        for column, shap in zip(columns[first : first + step], values.T[first : first + step], strict=True):
+            feature, own = people.features[column], pl.Series(people.X[:, column], nan_to_null=True)
+            part = people.cohort.select("person_id", feature=pl.lit(feature.name), shap=shap)
+            if feature.levels is None:  # by way of text, so that 13.2 is not 13.199999809
+                parts.append(part.with_columns(value=own.cast(pl.String).cast(pl.Float64)))
+            else:
+                parts.append(part.with_columns(level=pl.Series(feature.levels).gather(own.cast(pl.UInt32))))
+        results.add(tables.SHAP, pl.concat(parts, how="diagonal"), model=name, base_value=base)
+    size = np.abs(values).mean(axis=0)
+    summary = {"feature": names, "mean_abs_shap": size, "gain": gain[used] / gain.sum()}
+    results.add(
+        tables.IMPORTANCES,
+        summary | sign_metrics(values, people["label"] == 1, people["label_weight"]),
+        model=name,
+    )
+    record_signature(results, name, names, size)
+
+
+def record_elimination(results: Results, name: str, nested: Nested[BoostedRisk]) -> None:
+    """Eliminate within each outer fold's training people, and measure on those that it held out."""
+    people = nested.people
+    X, y, weight = people.X, people["label"] == 1, people["label_weight"]
+    counts = sizes(max(len(model.columns_) for _, model in nested.folds))
+
+    def run(fold: tuple[np.ndarray, BoostedRisk]) -> dict[str, list[Stage]]:
+        out, model = fold
+        return eliminate(model, X[~out], y[~out], weight[~out], X[out], counts)
+
+    paths = in_parallel(run, nested.folds, matrix_bytes=X.nbytes)
+    curves = {}
+    for method in METHODS:
+        for place, count in enumerate(counts):
+            margin, kept = np.empty(len(y)), Counter[int]()
+            for (out, _), path in zip(nested.folds, paths, strict=True):
+                margin[out] = path[method][place].margin
+                kept.update(path[method][place].columns.tolist())
+            curves[f"{method} {count}"] = ranking(y, margin)
+            survivors = {
+                "feature": [people.features[column].name for column in kept],
+                "share_of_folds": [times / len(paths) for times in kept.values()],
+            }
+            results.add(tables.SURVIVORS, survivors, model=name, method=method, features=count)
+    rows = bootstrap(
+        lambda resamples: {stage: curve(resamples)["auc"] for stage, curve in curves.items()},
+        len(y),
+        weight=weight,
+        replicates=BREAKDOWN_REPLICATES,
+    )
+    for row in rows:
+        method, left = row["metric"].split()
+        row |= {"method": method, "features": int(left), "metric": "auc"}
+    results.add(tables.ELIMINATION, rows, model=name)
+
+
+def record_thresholds(
+    results: Results, name: str, nested: Nested[BoostedRisk], thresholds: Sequence[float]
+) -> None:
+    """Held-out performance had the search been made to take each completeness."""
+    people = nested.people
+    X, y, weight = people.X, people["label"] == 1, people["label_weight"]
+    is_lab = np.array([feature.source == "labs" for feature in people.features])
+    shares = list(nested.final.trials_)
+
+    def run(fold: tuple[np.ndarray, BoostedRisk]) -> list[np.ndarray]:
+        out, model = fold
+        by_size = {len(model.trials_[share].columns): share for share in shares}
+        risks = {
+            size: model.at(share, X[~out], y[~out], weight[~out]).risk(X[out])
+            for size, share in by_size.items()
+        }
+        return [risks[len(model.trials_[share].columns)] for share in shares]
+
+    by_fold = in_parallel(run, nested.folds, matrix_bytes=X.nbytes)
+    for place, share in enumerate(shares):
+        risk = np.empty(len(y))
+        for (out, _), risks in zip(nested.folds, by_fold, strict=True):
+            risk[out] = risks[place]
+        labs = int(np.median([is_lab[model.trials_[share].columns].sum() for _, model in nested.folds]))
+        rows = list(threshold_rows(Scored(people, y.astype(float), weight, risk, 0.5), thresholds))
+        results.add(tables.THRESHOLDS, rows, model=name, evaluation=NESTED, completeness=share, labs=labs)
+
+
+def threshold_rows(scored: Scored, thresholds: Sequence[float]) -> Iterator[Row]:
+    """One row of results.thresholds for each decision threshold."""
+    case, area = scored.label == 1, auc(scored.label, scored.risk, scored.weight)
+    names = ("sensitivity", "specificity", "ppv", "npv", "net_benefit")
+    for threshold in sorted(set(thresholds)):
+        tn, fp, fn, tp = np.bincount(2 * case + (scored.risk >= threshold), minlength=4).tolist()
+        found = scored._replace(threshold=threshold).metrics(names=names, replicates=0)
+        row = {"threshold": threshold, "auc": area, "tp": tp, "fp": fp, "fn": fn, "tn": tn}
+        yield row | {each["metric"]: each["value"] for each in found}

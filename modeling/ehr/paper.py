@@ -1,0 +1,63 @@
+"""The axSpA paper's own procedure, which is optimistic: users compare it with the literature.
+
+A case is anyone ever diagnosed, however long they were followed, and nobody carries a weight.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from modeling.ehr import boosting, tables
+from modeling.ehr.evaluation import PAPER, Scored, record
+from modeling.ehr.explanations import threshold_rows
+from modeling.ehr.filters import FeatureFilter
+from modeling.ehr.people import People
+from modeling.ehr.results import Results
+from modeling.ehr.settings import XgboostOptions
+from modeling.ehr.variants import FEWEST_PER_CLASS, Study
+from modeling.folds import assign_folds, in_parallel
+from modeling.metrics import auc, best_threshold
+
+_METRICS = ("auc", "auprc", "sensitivity", "specificity", "ppv", "npv", "accuracy", "balanced_accuracy")
+
+
+def ever_diagnosed(study: Study, people: People) -> People:
+    """The same people, with the outcome of a risk window that has no end."""
+    open_ended = study.open_cohort.select("person_id", "event", "duration_days")
+    cohort = people.cohort.update(open_ended, on="person_id").sort("person_id")
+    return People(cohort, people.X, people.features)
+
+
+def record_paper_trees(
+    results: Results, name: str, study: Study, people: People, options: XgboostOptions
+) -> None:
+    """XGBoost's defaults with class weights, on one 4:1 split whose test part also picks both thresholds."""
+    people = ever_diagnosed(study, people)
+    X, y = people.X, people["event"] == 1
+    if min(y.sum(), (~y).sum()) < FEWEST_PER_CLASS:
+        return
+    out = assign_folds(y, 5, study.seed) == 0
+    kept = FeatureFilter(people.features).fit(X, y)
+    sets = {share: tuple(kept.columns(share)) or (0,) for share in sorted(options.completeness)}
+    settings = {
+        "objective": "binary:logistic",
+        "scale_pos_weight": (~y[~out]).sum() / y[~out].sum(),
+        "nthread": 1,
+        "seed": study.seed,
+    }
+
+    def fit(columns: tuple[int, ...]) -> np.ndarray:
+        inside = boosting.matrix(X[~out], people.features, np.array(columns), y[~out])
+        outside = boosting.matrix(X[out], people.features, np.array(columns))
+        return expit(boosting.margin(boosting.train(inside, settings, 100), outside))
+
+    distinct = list(dict.fromkeys(sets.values()))
+    risks = dict(zip(distinct, in_parallel(fit, distinct, matrix_bytes=X.nbytes), strict=True))
+    best = max(risks.values(), key=lambda risk: auc(y[out], risk))
+    scored = Scored(
+        people.where(out), y[out].astype(float), np.ones(out.sum()), best, best_threshold(y[out], best)
+    )
+    record(results, name, PAPER, scored, _METRICS)
+    for share, columns in sets.items():
+        labs = sum(people.features[column].source == "labs" for column in columns)
+        rows = list(threshold_rows(scored._replace(risk=risks[columns]), options.thresholds))
+        results.add(tables.THRESHOLDS, rows, model=name, evaluation=PAPER, completeness=share, labs=labs)

@@ -1,0 +1,178 @@
+"""The `coxph` entry of a study: nested risk models, hazard ratios and risks at horizons."""
+
+import lifelines
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from modeling.ehr import evaluation, tables
+from modeling.ehr.cox import CoxRisk
+from modeling.ehr.evaluation import NESTED, PAPER, TRAINING, Nested, Scored
+from modeling.ehr.hazard_ratios import apparent_log_hazard, hazard_ratios
+from modeling.ehr.model import Trained, freeze
+from modeling.ehr.paper import ever_diagnosed
+from modeling.ehr.people import People
+from modeling.ehr.results import Results
+from modeling.ehr.settings import CoxOptions
+from modeling.ehr.survival import censoring_weights, concordance, status_at
+from modeling.ehr.variants import FEWEST_PER_CLASS, Study, Variant, plan_variants
+from modeling.metrics import Statistics, bootstrap
+from modeling.tables import BREAKDOWNS, METRICS
+
+_USUAL_HORIZONS = (365, 1095, 1825)
+_AT_HORIZONS = ("auc", "auprc", "brier", "calibration_slope", "calibration_intercept")
+
+
+def train_cox(study: Study, options: CoxOptions, results: Results) -> Trained:
+    """Evaluate and fit every model, and add their rows to `results`."""
+    variants = plan_variants(study, "coxph", options.people, ("ehr", "both"), "event")
+    horizons = _horizons(study, options)
+    fitted: dict[Variant, Nested[CoxRisk]] = {}
+    indexes: dict[str, Statistics] = {}
+    for variant in variants:
+        study.progress(f"cross-validating {variant.name}")
+        people = variant.of(study.people)
+        estimator = CoxRisk(
+            people.features, horizon=horizons[-1], completeness=options.completeness, random_state=study.seed
+        )
+        repeats = variant.role == "comparison" and variant.inputs == variants[0].inputs == "both"
+        fitted[variant] = (
+            fitted[variants[0]]
+            if repeats
+            else evaluation.cross_validate(estimator, people, people.follow_up, people["weight"])
+        )
+        indexes[variant.name] = _evaluate(results, study, variant, fitted[variant], horizons)
+        if variant.name != "coxph_ehr":
+            _explain(results, study, variant, fitted[variant], options)
+    if len(variants) > 1:
+        pair = {name: indexes[name] for name in ("coxph_both", "coxph_ehr")}
+        evaluation.record_difference(results, "c_index", fitted[variants[-1]].people["weight"], pair)
+    return Trained(freeze(fitted), horizons[-1], _methods(study, options, fitted[variants[0]]))
+
+
+def _horizons(study: Study, options: CoxOptions) -> list[int]:
+    """Ascending, and the last is the one that `score` is for. None lies beyond what follow-up can show."""
+    end = study.window.end
+    asked = options.horizons or tuple(day for day in _USUAL_HORIZONS if end is None or day < end)
+    wanted = sorted({*asked, *([end] if end else [])})
+    longest = int(np.sort(study.people["duration_days"])[-FEWEST_PER_CLASS])
+    kept = [day for day in wanted if study.window.start <= day <= longest]
+    if beyond := [day for day in wanted if day not in kept and day in (end, *(options.horizons or ()))]:
+        study.notice(
+            f"coxph gives no risk at {', '.join(map(str, beyond))} days: too few people are followed to then "
+            "within the risk window."
+        )
+    return kept or [max(1, int(np.median(study.people["duration_days"])))]
+
+
+def _scored(people: People, day: int, risk: np.ndarray, threshold: np.ndarray | float) -> Scored:
+    y = people.follow_up
+    status = status_at(y, day)
+    return Scored(people, status, censoring_weights(y, people["weight"], status, day), risk, threshold)
+
+
+def _evaluate(
+    results: Results, study: Study, variant: Variant, nested: Nested[CoxRisk], horizons: list[int]
+) -> Statistics:
+    people, final, name = nested.people, nested.final, variant.name
+    risks = {day: nested.held_out(lambda model, X, day=day: model.risk(X, day)) for day in horizons}  # type: ignore[misc]
+    index = _record(results, name, NESTED, people, risks, nested.held_out(lambda model, _: model.threshold_))
+    own = _scored(people, horizons[-1], final.risk(people.X), final.threshold_)
+    evaluation.record_predictions(results, name, TRAINING, own)
+    for validation, others in evaluation.validation_sets(study, variant):
+        _record(
+            results,
+            name,
+            validation,
+            others,
+            {day: final.risk(others.X, day) for day in horizons},
+            final.threshold_,
+        )
+        if variant.role == "headline":
+            evaluation.warn_of_one_class(study, validation, status_at(others.follow_up, horizons[-1]))
+    evaluation.record_model(
+        results,
+        variant,
+        nested,
+        int(people["event"].sum()),
+        description=variant.describe("Ridge Cox regression"),
+        horizon_days=horizons[-1],
+    )
+    return index
+
+
+def _record(
+    results: Results,
+    name: str,
+    kind: str,
+    people: People,
+    risks: dict[int, np.ndarray],
+    threshold: np.ndarray | float,
+) -> Statistics:
+    """One evaluation's rows. Absolute risks rank the people, since each fold has a baseline of its own."""
+    key, last = {"model": name, "evaluation": kind}, max(risks)
+    y, weight = people.follow_up, people["weight"]
+    index = concordance(y, risks[last], weight)
+    results.add(METRICS, bootstrap(index, len(y), weight=weight), **key)
+    evaluation.record(results, name, kind, _scored(people, last, risks[last], threshold))
+    for factor, level, rows in evaluation.subgroups(people):
+        within = concordance(y[rows], risks[last][rows], weight[rows])
+        found = bootstrap(within, rows.sum(), weight=weight[rows], replicates=evaluation.BREAKDOWN_REPLICATES)
+        counts = {"n": int(rows.sum()), "cases": int(y["event"][rows].sum())}
+        results.add(BREAKDOWNS, found, factor=factor, level=level, **counts, **key)
+    for day, risk in risks.items():
+        scored, everyone = _scored(people, day, risk, threshold), np.ones(len(y), bool)
+        evaluation.record_breakdown(
+            results, scored, everyone, _AT_HORIZONS, factor="horizon_days", level=str(day), **key
+        )
+        results.add(
+            tables.ABSOLUTE_RISKS, {"person_id": people["person_id"], "risk": risk}, horizon_days=day, **key
+        )
+    return index
+
+
+def _explain(
+    results: Results, study: Study, variant: Variant, nested: Nested[CoxRisk], options: CoxOptions
+) -> None:
+    """The signature and hazard ratios, and for the headline the paper's c-index, which is apparent."""
+    people, name = nested.people, variant.name
+    names = [people.features[column].name for column in nested.final.columns_]
+    evaluation.record_signature(
+        results, name, names, np.abs(nested.final.contributions(people.X)[0]).mean(axis=0)
+    )
+    with threadpool_limits(1, "blas"):
+        rows = hazard_ratios(
+            people.X, people.follow_up, people["weight"], people.features, completeness=options.completeness
+        )
+        results.add(tables.HAZARD_RATIOS, rows, model=name)
+        if variant.role == "headline":
+            y, ones = ever_diagnosed(study, people).follow_up, np.ones(len(people))
+            fitted = apparent_log_hazard(people.X, y, people.features, completeness=options.completeness)
+            results.add(
+                METRICS, bootstrap(concordance(y, fitted, ones), len(y)), model=name, evaluation=PAPER
+            )
+    if penalised := [row["term"] for row in rows if "no finite estimate" in (row["note"] or "")]:
+        study.notice(f"{name} penalises {_listed(penalised)}, which would have no finite hazard ratio.")
+    if changing := [row["term"] for row in rows if row.get("ph_p_value", 1) < 0.05 / len(rows)]:
+        study.notice(
+            f"In {name}, the hazard ratio of {_listed(changing)} changes with time, and is an average."
+        )
+
+
+def _listed(terms: list[str]) -> str:
+    return ", ".join(terms[:5]) + (f" and {len(terms) - 5} more terms" if len(terms) > 5 else "")
+
+
+def _methods(study: Study, options: CoxOptions, headline: Nested[CoxRisk]) -> str:
+    delayed = " People entered the risk set at enrolment." if study.people["entry_days"].any() else ""
+    return (
+        f"A ridge-penalised Cox model (Efron ties) was evaluated by {len(headline.folds)}-fold nested "
+        f"cross-validation (seed {study.seed}). Each fold dropped labs measured in under "
+        f"{options.completeness:.0%} of people, imputed medians with missingness indicators, and chose its "
+        f"penalty by the partial likelihood of three inner folds.{delayed} Death censored follow-up, so "
+        "hazards are cause-specific and risks are those of someone who stays alive. Discrimination is "
+        f"Harrell's c-index; the other metrics are of the risk by day {headline.final.horizon:g}, weighted "
+        "for censoring and sampling. Hazard ratios come from a separate fit to all training people "
+        f"(lifelines {lifelines.__version__}), unpenalised except where marked approximate, with robust "
+        "standard errors where people carry weights. Proportional hazards were tested by the score test of "
+        "Grambsch and Therneau."
+    )

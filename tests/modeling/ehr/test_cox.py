@@ -1,0 +1,115 @@
+import subprocess
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from modeling.ehr.codebook import Feature, unnamed
+from modeling.ehr.cox import Baseline, CoxRisk
+from modeling.ehr.hazard_ratios import hazard_ratios
+from modeling.ehr.partial_likelihood import Derivatives, RiskSets, maximise
+from modeling.ehr.survival import censoring_weights, concordance, follow_up, kaplan_meier, status_at
+from modeling.metrics import bootstrap
+
+
+def people(seed, n=400, *, weighted=False, delayed=False):
+    """Whole days up to 60, so that most events are tied."""
+    random = np.random.default_rng(seed)
+    X = np.column_stack([random.normal(50, 10, n), random.random(n) < 0.3, random.normal(size=n)])
+    X = X.astype(np.float32)
+    onset = np.ceil(random.exponential(60 / np.exp(0.05 * (X[:, 0] - 50) + 0.7 * X[:, 1])))
+    duration = np.minimum(onset, random.integers(5, 60, n))
+    entry = np.floor(random.random(n) * duration * (random.random(n) < 0.5)) if delayed else np.zeros(n)
+    weight = random.choice([1.0, 2.5, 7.0], n) if weighted else np.ones(n)
+    return X, follow_up(onset == duration, duration, entry), weight
+
+
+@pytest.mark.parametrize(
+    ("weighted", "delayed"), [(False, False), (False, True), (True, False), (True, True)]
+)
+def test_equals_r_survival(tool, tmp_path, weighted, delayed):
+    X, y, weight = people(1, weighted=weighted, delayed=delayed)
+    table = {f"x{column}": X[:, column].astype(float) for column in range(3)} | {"weight": weight}
+    pl.DataFrame(table | {name: y[name].astype(int) for name in y.dtype.names}).write_csv(
+        tmp_path / "people.csv"
+    )
+    command = [tool("Rscript"), Path(__file__).with_name("coxph.R"), tmp_path / "people.csv"]
+    expected = defaultdict(list)
+    for line in subprocess.run(command, check=True, capture_output=True, text=True).stdout.split():
+        expected[line.split(",")[0]].append(float(line.split(",")[1]))
+
+    rows = hazard_ratios(X, y, weight, unnamed(3), completeness=0)
+    for column in ("coefficient", "standard_error"):
+        assert [row[column] for row in rows] == pytest.approx(expected[column], rel=1e-5)
+    assert not any(row["approximate"] for row in rows)
+    if not weighted:  # cox.zph takes weights for counts of people, and ours is a robust test
+        assert [row["ph_p_value"] for row in rows] == pytest.approx(expected["ph_p_value"], rel=1e-4)
+
+    design, sets = X - X.mean(axis=0, dtype=float), RiskSets(y, weight)
+    coefficients = maximise(sets, design, np.zeros(3))
+    assert coefficients == pytest.approx(expected["coefficient"], rel=1e-6)
+    baseline = Baseline(sets.days, Derivatives(sets, design, coefficients).cumulative_hazard())
+    assert baseline.risk(design[:1] @ coefficients, 30) == pytest.approx(expected["risk"], rel=1e-6)
+    assert concordance(y, design @ coefficients, weight)(weight[None])["c_index"] == pytest.approx(
+        expected["c_index"]
+    )
+    days, _, survival = kaplan_meier(y, weight)
+    assert survival[np.searchsorted(days, 30, "right")] == pytest.approx(expected["survival"][0])
+
+
+def pairwise(y, score, weight):
+    later = (y["duration"] > y["duration"][:, None]) | (
+        (y["duration"] == y["duration"][:, None]) & ~y["event"]
+    )
+    pairs = y["event"][:, None] * later * (y["entry"] < y["duration"][:, None]) * np.outer(weight, weight)
+    return (pairs * (np.sign(score[:, None] - score) + 1) / 2).sum() / pairs.sum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_concordance_and_its_interval_equal_the_slow_way(seed):
+    X, y, weight = people(seed, 150, weighted=True, delayed=True)
+    score = (X[:, 0] // 5).astype(float)
+    [fast] = bootstrap(concordance(y, score, weight), 150, weight=weight, replicates=300)
+    [slow] = bootstrap(
+        lambda rows: {"c_index": np.array([pairwise(y, score, row) for row in rows])},
+        150,
+        weight=weight,
+        replicates=300,
+    )
+    assert fast["value"] == pytest.approx(slow["value"])
+    assert fast == pytest.approx(slow, abs=0.02)
+
+
+def test_censoring_weights_by_hand():
+    y = follow_up(np.array([1, 0, 1, 0, 0]), np.array([2, 3, 5, 10, 10]))
+    status = status_at(y, 10)
+    np.testing.assert_array_equal(status, [1, np.nan, 1, 0, 0])
+    assert censoring_weights(y, np.ones(5), status, 10) == pytest.approx([1, 0, 4 / 3, 4 / 3, 4 / 3])
+
+
+def test_awkward_columns_are_dropped_or_penalised_by_name():
+    X, y, weight = people(2)
+    only_censored = ~y["event"] & (np.arange(len(y)) % 8 == 0)
+    X = np.column_stack([X, np.full(len(y), 3), X[:, 0] * 2, only_censored, np.full(len(y), np.nan)]).astype(
+        np.float32
+    )
+    features = [Feature(name) for name in ("age", "flag", "noise", "constant", "copy", "censored", "empty")]
+    rows = {row["term"]: row for row in hazard_ratios(X, y, weight, features, completeness=0)}
+    assert rows["constant"]["note"] == rows["empty"]["note"] == "Dropped: constant"
+    assert rows["copy"]["note"] == "Dropped: repeats other covariates"
+    assert rows["censored"]["approximate"] and -4 < rows["censored"]["coefficient"] < 0
+    assert not rows["age"]["approximate"] and rows["age"]["ci_low"] < np.exp(0.05) < rows["age"]["ci_high"]
+    model = CoxRisk(features, horizon=30).fit(X, y)
+    assert model.columns_.tolist() == [0, 1, 2, 5]
+    assert model.score(X, y) > 0.6
+
+
+def test_a_hazard_that_changes_with_time_is_found_under_weights():
+    random = np.random.default_rng(0)
+    X = (random.random((900, 2)) < 0.5).astype(np.float32)
+    onset = np.ceil(100 * random.weibull(np.where(X[:, 0] == 1, 0.6, 2)))
+    y = follow_up(onset <= 120, np.minimum(onset, 120))
+    rows = hazard_ratios(X, y, random.choice([1.0, 3.0], 900), unnamed(2), completeness=0)
+    assert rows[0]["ph_p_value"] < 1e-6 < 0.01 < rows[1]["ph_p_value"]

@@ -1,0 +1,186 @@
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from scipy.special import logit
+
+from modeling.ehr.elimination import sign_metrics
+from modeling.ehr.model import load
+from modeling.ehr.settings import CoxOptions, XgboostOptions
+from modeling.ehr.train_cox import train_cox
+from modeling.ehr.train_trees import train_trees
+from modeling.metrics import auc
+from modeling.stored import save_model
+from tests.modeling.ehr.synthetic import metric, study_of, tables, train
+from warehouse.errors import InputError
+
+QUICK = XgboostOptions(depths=(1,), completeness=(0,), elimination=False)
+KINDS = {
+    "xgboost": (train_trees, XgboostOptions(depths=(2,))),
+    "coxph": (train_cox, CoxOptions(horizons=(90,))),
+}
+
+
+@pytest.fixture(scope="module")
+def data():
+    return tables(900, sites=4, sequenced=(0.3, 0.9))
+
+
+@pytest.fixture(scope="module")
+def trained(data, tmp_path_factory):
+    both = {}
+    for kind, (function, options) in KINDS.items():
+        outcome, found = train(function, study_of(*data[:3]), options)
+        directory = tmp_path_factory.mktemp(kind)
+        save_model(directory, kind, {"parts": outcome.state, "spec": {}})
+        both[kind] = load(directory), found
+    return both
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nested_auc_is_near_that_of_the_true_risk(data, trained, kind):
+    known = data[0]["label"].is_not_null().to_numpy()
+    truth = auc(data[0]["label"].drop_nulls(), data[3][known])
+    assert truth - 0.04 < metric(trained[kind][1], kind, "auc")["value"] < truth + 0.01
+
+
+def test_having_a_sample_predicts_nothing(trained):
+    found = trained["xgboost"][1]
+    noise = metric(found, "xgboost_genotypes", "auc")
+    assert noise["ci_low"] < 0.5 < noise["ci_high"]
+    nested = found["predictions"].filter(evaluation="nested_cv")
+    same = [
+        nested.filter(model=f"xgboost_{inputs}")["person_id", "fold"]
+        for inputs in ("ehr", "genotypes", "both")
+    ]
+    assert same[0].equals(same[1]) and same[0].equals(same[2])
+    # Three in five of the sequenced are cases, but their risks are those of the whole cohort.
+    mean = {name: nested.filter(model=name)["score"].mean() for name in ("xgboost", "xgboost_genotypes")}
+    assert mean["xgboost_genotypes"] == pytest.approx(mean["xgboost"], abs=0.04)
+    assert found["comparisons"].filter(reference="xgboost_genotypes")["ci_low"].item() > 0
+
+
+def test_shap_sums_to_the_logit_of_the_risk_with_categorical_splits(trained):
+    found = trained["xgboost"][1]
+    shap = found["shap"].filter(model="xgboost_both")
+    assert set(shap["level"].drop_nulls()) >= {"C/C", "C/T"}
+    sums = shap.group_by("person_id").agg(total=pl.col("shap").sum() + pl.col("base_value").first())
+    joined = sums.join(found["predictions"].filter(model="xgboost_both", evaluation="training"), "person_id")
+    np.testing.assert_allclose(joined["total"], logit(joined["score"].to_numpy()), atol=1e-4)
+
+
+def test_sign_metrics_by_hand():
+    shap = np.array([[0.3, 0], [0.1, 0], [-0.2, 0], [0.4, 0], [-1, 0]])
+    found = sign_metrics(shap, np.array([True, True, True, False, False]), np.array([1, 1, 1, 1, 3.0]))
+    assert found["shap_recall"] == pytest.approx([2 / 3, 0])
+    assert found["shap_auc"] == pytest.approx([(2 / 3 + 3 / 4) / 2, 0.5])
+
+
+def test_planted_features_survive_elimination(trained):
+    left = trained["xgboost"][1]["elimination_features"].filter(model="xgboost", share_of_folds=1)
+    assert set(left.filter(method="gain", features=2)["feature"]) == {"crp", "uveitis"}
+    assert set(left.filter(method="shap_auc", features=1)["feature"]) == {"crp"}
+
+
+def test_the_threshold_table_counts_the_labs_that_each_completeness_keeps(trained):
+    rows = trained["xgboost"][1]["thresholds"].filter(model="xgboost", evaluation="nested_cv")
+    assert dict(rows["completeness", "labs"].unique().rows()) == {0.05: 2, 0.4: 1, 0.6: 1, 0.8: 1}
+    assert rows.filter(completeness=0.6).sort("threshold")["sensitivity"].is_sorted(descending=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_stored_model_gives_each_person_the_same_score_alone_or_together(data, trained, kind):
+    model, found = trained[kind]
+    scores, own = model.score(data[1]), found["predictions"].filter(evaluation="training")
+    assert scores["score"].to_list() == own.filter(model=kind)["score"].to_list()
+    assert (
+        scores["score_with_genotypes"].drop_nulls().to_list()
+        == own.filter(model=f"{kind}_both")["score"].to_list()
+    )
+    assert_frame_equal(model.score(data[1][7:8]), scores[7:8], check_exact=True)
+    assert_frame_equal(model.score(data[1].to_pandas()), scores, check_exact=True)
+    assert scores["feature_1"].mode().item() == "crp"
+    assert model.score(data[1].clear()).schema == scores.schema
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_new_alleles_absent_sites_and_absent_values_at_scoring(data, trained, kind):
+    model, values = trained[kind][0], data[1].drop_nulls("site1")
+    novel = model.score(values.with_columns(site0=pl.lit("A/T")))
+    assert_frame_equal(novel, model.score(values.drop("site0")))
+    unmeasured = model.score(values.with_columns(crp=None))["score"]
+    typical = model.score(values.with_columns(crp=data[1]["crp"].median()))["score"]
+    np.testing.assert_allclose(unmeasured, typical, atol=0.05)
+    with pytest.raises(InputError, match="lacks 1 of the model's features, such as crp"):
+        model.score(values.drop("crp"))
+    with pytest.raises(InputError, match="'crp' is a number"):
+        model.score(values.with_columns(crp=pl.lit("high")))
+
+
+def test_drift_finds_a_changed_unit_and_not_chance(trained):
+    model, fresh = trained["xgboost"][0], tables(400, 5, sites=4)[1]
+
+    def drifted(frame):
+        return [row["feature"] for row in model.drift(frame) if row["drifted"]]
+
+    assert drifted(fresh) == drifted(fresh[:5]) == []
+    assert drifted(fresh.with_columns(pl.col("crp") * 10)) == ["crp"]
+    assert drifted(fresh.with_columns(uveitis=0.0)) == ["uveitis"]
+
+
+def test_risks_stay_the_populations_after_controls_are_sampled():
+    cohort, values, dictionary, risk = tables(6000, 3)
+    kept = cohort.filter((pl.col("event") == 1) | (pl.col("person_id") % 6 == 0))
+    kept = kept.with_columns(weight=pl.when(event=1).then(1.0).otherwise(6.0))
+    for kind, function, options in (("xgboost", train_trees, QUICK), ("coxph", train_cox, CoxOptions())):
+        _, found = train(function, study_of(kept, values, dictionary), options)
+        own = found["predictions"].filter(model=kind, evaluation="training")
+        assert (own["score"] - risk[own["person_id"]]).mean() == pytest.approx(0, abs=0.02)
+        assert metric(found, kind, "calibration_slope")["value"] == pytest.approx(1, abs=0.12)
+
+
+def test_noise_gives_chance_on_average():
+    studies = [study_of(*tables(400, seed, effect=0)[:3]) for seed in range(6)]
+    areas = [metric(train(train_trees, study, QUICK)[1], "xgboost", "auc")["value"] for study in studies]
+    assert np.mean(areas) == pytest.approx(0.5, abs=0.04)
+
+
+def test_threads_and_row_order_change_nothing(monkeypatch):
+    cohort, values, dictionary, _ = tables(300, 2)
+    runs = []
+    for threads, order in (("1", 1), ("3", -1)):
+        monkeypatch.setenv("IMMUNOLAKE_THREADS", threads)
+        study = study_of(cohort[::order], values[::order], dictionary)
+        runs.append([train(function, study, options)[1] for function, options in KINDS.values()])
+    for first, second in zip(*runs, strict=True):
+        for name in first:
+            assert_frame_equal(first[name], second[name], check_exact=True)
+
+
+def test_where_most_are_sequenced_the_headline_reads_genotypes_and_the_rest_fall_back(tmp_path):
+    cohort, values, dictionary, _ = tables(400, 1, sites=2, sequenced=(0.9, 0.9))
+    outcome, found = train(train_trees, study_of(cohort, values, dictionary), QUICK)
+    assert found["ehr_models"].filter(role="headline")["inputs", "people"].row(0) == ("both", "sequenced")
+    save_model(tmp_path, "xgboost", {"parts": outcome.state, "spec": {}})
+    used = load(tmp_path).score(values)["model"].to_list()
+    assert used == ["xgboost" if has_sample else "xgboost_ehr" for has_sample in cohort["sequenced"]]
+
+
+def test_too_few_cases_is_an_error_and_too_few_sequenced_a_notice():
+    cohort, values, dictionary, _ = tables(300, sites=1, sequenced=(0.02, 0.02))
+    notices = []
+    _, found = train(train_trees, study_of(cohort, values, dictionary, notices), QUICK)
+    assert set(found["metrics"]["model"]) == {"xgboost", "logistic"}
+    assert "No xgboost model reads genotypes" in notices[0]
+    with pytest.raises(InputError, match=r"≤20 cases.*at least 10"):
+        train(train_cox, study_of(cohort[:20], values, dictionary), CoxOptions())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_with_no_usable_feature_everyone_gets_the_base_rate(kind):
+    cohort, values, dictionary, _ = tables(200)
+    constant = values.select("person_id", age=50.0, sex=pl.lit(None, pl.String))
+    _, found = train(KINDS[kind][0], study_of(cohort, constant, dictionary), KINDS[kind][1])
+    scores = found["predictions"].filter(model=kind, evaluation="training")["score"]
+    assert scores.n_unique() == 1
+    assert scores[0] == pytest.approx(cohort["label"].mean(), abs=0.05)
