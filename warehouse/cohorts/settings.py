@@ -47,7 +47,7 @@ class Concepts(Settings):
     exclude: ConceptIds = ()
     """Concept ids to leave out."""
     codes: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
-    """Prefixes of source codes, with or without dots, such as `M45` or `"720.0"`."""
+    """Prefixes of source codes, with or without dots, such as `M45` or `720.0`."""
     atlas: str | None = None
     """A JSON file from ATLAS: a concept set expression, or a cohort definition."""
     atlas_set: str | None = None
@@ -60,10 +60,8 @@ class Concepts(Settings):
 
     @field_validator("codes", mode="before")
     @classmethod
-    def _codes_are_text(cls, given: Any) -> Any:
+    def _code_prefixes(cls, given: Any) -> Any:
         for code in _as_list(given):
-            if isinstance(code, float) or (isinstance(code, int) and code < 100):
-                raise ValueError(f"YAML reads the code {code} as a number, and drops its zeros. Quote it.")
             if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.]*[*%]?", str(code).strip()):
                 raise ValueError(f"'{code}' is not the start of a code. List each prefix, such as M45.")
         return given

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from warehouse.cohorts.settings import ANY_CASE, ONE_OR_MORE, Cohort, ConceptId, ConceptIds, Concepts, Days
+from warehouse.features.genotype_settings import GenotypeFeature
 from warehouse.settings import Settings
 
 Aggregate = Annotated[Literal["mean", "last", "min", "max", "count", "trend"], ANY_CASE]
@@ -32,6 +33,20 @@ class Labs(Settings):
     """The unit to convert a lab to, by concept id, such as `{3016723: umol/L}`."""
 
 
+class Question(Settings):
+    """A survey question. A bare list stands for `questions`."""
+
+    questions: Annotated[ConceptIds, Field(min_length=1)]
+    """The concept ids of the question's versions."""
+    answers: ConceptIds = ()
+    """Makes the feature a flag: 1 for any of these answers, and 0 for only others."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_list(cls, given: Any) -> Any:
+        return {"questions": given} if isinstance(given, list | tuple | int) else given
+
+
 class Features(Settings):
     """What is known of a person at the cutoff. Age and sex are always there."""
 
@@ -47,11 +62,11 @@ class Features(Settings):
     """The same, for drugs."""
     procedures: Literal["all"] | dict[str, Concepts] = Field(default_factory=dict)
     """The same, for procedures."""
-    surveys: dict[str, Annotated[ConceptIds, Field(min_length=1)]] = Field(default_factory=dict)
-    """The latest answer to each named question, given as the concept ids of its versions."""
+    surveys: dict[str, Question] = Field(default_factory=dict)
+    """The latest answer to each named question."""
     covariates: str | None = None
     """Your own table: `person_id`, optionally `date`, and a column for each feature."""
-    genotypes: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
+    genotypes: Annotated[tuple[GenotypeFeature, ...], ONE_OR_MORE] = ()
     """Genes, tags or intervals of the project's genotypes."""
 
     @field_validator("labs", mode="before")

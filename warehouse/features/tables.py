@@ -30,6 +30,8 @@ LAB_UNITS = Table(
         Column("recorded_unit", "VARCHAR", "The unit that those two name"),
         Column("unit", "VARCHAR", "The unit of the lab's features"),
         Column("factor", "DOUBLE", "What results are multiplied by; NULL where they are left out"),
+        Column("lowest", "DOUBLE", "Where the unit is assumed, the least result that is kept"),
+        Column("highest", "DOUBLE", "And the greatest"),
         Column("rule", "VARCHAR", "Why they are kept, converted or left out"),
         Column("results", "BIGINT", "Numeric results, repeats included"),
         Column("bounds", "BIGINT", "Those of them given as a limit, such as <5"),

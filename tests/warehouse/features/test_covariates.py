@@ -1,0 +1,50 @@
+from datetime import date, datetime
+
+import pandas as pd
+import pytest
+
+from tests.warehouse.features.extracts import patient, run
+from warehouse.errors import InputError
+from warehouse.features.people import read_people
+
+BIG = 9007199254740993
+
+
+def covariates(root, text):
+    (root / "own.csv").write_text(text)
+    features = run(
+        [*patient(1), *patient(BIG)], {"gap_days": 14, "covariates": "own.csv"}, root=root
+    ).features()
+    return [list(each.values())[2:] for each in features.values()]
+
+
+def test_numbers_and_categories_as_a_spreadsheet_saves_them(tmp_path):
+    text = f"My cohort\n\nsite;Person ID;BMI\nLeeds;1;22,5\n;;\nNA;{BIG};NA\nYork;{BIG - 1};30\n"
+    assert covariates(tmp_path, text) == [["Leeds", 22.5], [None, None]]
+
+
+def test_dated_values_are_point_in_time(tmp_path):
+    text = f"person_id,Date,score\n1,2020-01-01,9\n1,18/05/2020,2\n1,2020-05-19,3\n{BIG},2021-01-01,4\n"
+    assert covariates(tmp_path, text) == [[2], [None]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,bmi\n1,20\n", "no column person_id"),
+        ("person_id,bmi\n1,20\n1,21\n", "different rows for one person_id"),
+        ("person_id,bmi\n1,20\n2,21\n3,high\n", "'high' is not a number"),
+        ("person_id,bmi\n5,20\n", "No person_id"),
+        ("person_id,date,bmi\n1,,20\n", "date is empty in row 1"),
+    ],
+)
+def test_errors_name_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        covariates(tmp_path, text)
+
+
+def test_people_from_a_file_or_a_frame(tmp_path):
+    (tmp_path / "people.tsv").write_text(f"INDEX_DATE\tPERSON_ID\n25/12/2020\t{BIG}\n")
+    frame = pd.DataFrame({"subject_id": [BIG], "cohort_start_date": [datetime(2020, 12, 25, 23)]})
+    for given in (tmp_path / "people.tsv", frame):
+        assert read_people(given).rows() == [(BIG, date(2020, 12, 25))]

@@ -1,0 +1,51 @@
+import pytest
+
+from tests.warehouse.features.extracts import answer, patient, row, run
+from warehouse.errors import InputError
+
+SMOKED, YES, NO, SKIP = 1585857, 1585858, 1585859, 903096
+ARTHRITIS, SELF, MOTHER = 836820, 1384653, 43529776
+
+
+def answers(rows, question, people):
+    everyone = [each for person in range(1, people + 1) for each in patient(person)]
+    return [each["q"] for each in run([*everyone, *rows], {"surveys": {"q": question}}).features().values()]
+
+
+def test_the_latest_real_answer_before_the_cutoff():
+    rows = [row("concept", YES, "Yes"), answer(1, SMOKED, -9, NO), answer(1, SMOKED, -5, YES)]
+    rows += [
+        answer(2, SMOKED, 1, YES),
+        answer(3, SMOKED, -5, SKIP),
+        answer(4, SMOKED, -5, value_as_concept_id=1177221),
+    ]
+    rows += [answer(5, SMOKED, -9, NO, value_source_value="No"), answer(5, SMOKED, -5, SKIP)]
+    rows += [answer(6, SMOKED, -5, value_as_string="PMI: Prefer Not To Answer")]
+    rows += [row("observation", 7, SMOKED, answer(7, 0, -5)[1]["observation_date"], value_as_concept_id=YES)]
+    assert answers(rows, [SMOKED], 7) == ["Yes", None, None, None, "No", None, "Yes"]
+
+
+def test_self_is_not_family_history():
+    rows = [answer(1, ARTHRITIS, -5, SELF), answer(2, ARTHRITIS, -5, SELF), answer(2, ARTHRITIS, -5, MOTHER)]
+    assert answers([*rows, answer(3, ARTHRITIS, -5, SKIP)], [ARTHRITIS], 4) == [0, 1, None, None]
+
+
+def test_a_family_question_is_known_by_its_wording_too():
+    rows = [row("concept", 5, "Who in your family has had gout?"), row("concept", 6, "Gout - Self")]
+    assert answers([*rows, answer(1, 5, -5, 6), answer(2, 5, -5, 7)], [5], 2) == [0, 1]
+
+
+def test_numbers_also_as_text():
+    rows = [answer(1, 5, -5, value_as_number=0.0), answer(2, 5, -5, value_source_value="7")]
+    assert answers([*rows, answer(3, 5, -5, SKIP, value_as_number=3.0)], 5, 3) == [0, 7, None]
+
+
+def test_several_answers_at_once():
+    rows = [answer(1, 5, -5, 8), answer(1, 5, -5, 7), answer(1, 5, -5, 7), answer(2, 5, -5, 8)]
+    assert answers(rows, [5], 3) == ["7 + 8", "8", None]
+    assert answers(rows, {"questions": [5], "answers": [7]}, 3) == [1, 0, None]
+
+
+def test_free_text_is_refused():
+    with pytest.raises(InputError, match="free text"):
+        answers([answer(1, 5, -day, value_as_string=f"note {day}") for day in range(51)], [5], 1)

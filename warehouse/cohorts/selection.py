@@ -1,0 +1,145 @@
+"""Applies a cohort's definition: who enters, and each one's label and censored time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from warehouse.cohorts.concept_sets import ConceptSet, Resolver
+from warehouse.cohorts.domains import SURVEY_DATES
+from warehouse.cohorts.people import age_sql, people_sql, periods_sql
+from warehouse.cohorts.settings import Cohort, Outcome
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A cohort's settings with their concepts resolved, so that it means the same on any extract."""
+
+    rules: Cohort
+    sets: dict[str, ConceptSet]
+
+
+def define_cohort(resolver: Resolver, rules: Cohort) -> Definition:
+    """Resolve each of the cohort's sets of events."""
+    events = rules.events().items()
+    return Definition(
+        rules, {name: resolver.resolve(f"cohort.{name}", each.domain, each) for name, each in events}
+    )
+
+
+def index_sql(definition: Definition) -> str:
+    """person_id, index_date and enrolled (a date, or NULL) of everyone with an index event."""
+    rules = definition.rules
+    first = f"""SELECT person_id, min(day) AS day FROM ({definition.sets["index"].records()})
+        SEMI JOIN omop.person USING (person_id) GROUP BY person_id"""
+    if rules.enrolment is None:
+        return f"SELECT person_id, day AS index_date, NULL::DATE AS enrolled FROM ({first})"
+    index_date = "greatest(day, enrolled)" if rules.index_at == "later" else "day"
+    records = SURVEY_DATES if rules.enrolment == "surveys" else definition.sets["enrolment"].records()
+    return f"""
+        SELECT person_id, {index_date} AS index_date, enrolled
+        FROM ({first})
+        LEFT JOIN (SELECT person_id, min(day) AS enrolled FROM ({records}) GROUP BY ALL) USING (person_id)"""
+
+
+def select_cohort(
+    db: DuckDBPyConnection, definition: Definition, *, required: Mapping[str, str], gap_days: int
+) -> tuple[pl.DataFrame, list[tuple[str, int]]]:
+    """The cohort by person_id, and how many people remain after each criterion.
+
+    `required` has a query for the person_id and day of each kind of record that is needed before the gap.
+    """
+    criteria = _criteria(definition, required, gap_days)
+    first_failed = " ".join(f"WHEN ({test}) IS NOT TRUE THEN {n}" for n, test in enumerate(criteria.values()))
+    everyone = db.sql(
+        f"""SELECT person_id, index_date, label, event, duration_days, 1::DOUBLE AS weight, entry_days, died,
+            CASE {first_failed} ELSE {len(criteria)} END AS passed
+        FROM ({_follow_up(db, definition)}) AS candidate ORDER BY person_id"""
+    ).pl()
+    remaining = [(name, int((everyone["passed"] > n).sum())) for n, name in enumerate(criteria)]
+    cohort = everyone.filter(pl.col("passed") == len(criteria)).drop("passed")
+    return cohort, [("In the extract", len(everyone)), *remaining]
+
+
+def _follow_up(db: DuckDBPyConnection, definition: Definition) -> str:
+    """Everyone, with what becomes of them after their index date. Times are in days from that date."""
+    rules = definition.rules
+    start, end = rules.risk_days
+    return f"""
+        WITH indexed AS (
+            FROM ({people_sql(db)}) LEFT JOIN ({index_sql(definition)}) USING (person_id)
+        ), timed AS (
+            SELECT indexed.*, index_date - first_day AS history, last_day - index_date AS observed,
+                least(observed, {"NULL" if end is None else end}) AS closes,
+                death_date - index_date AS death, first_code - index_date AS onset, confirmed
+            FROM indexed
+            LEFT JOIN ({periods_sql(db)}) AS period
+                ON period.person_id = indexed.person_id AND index_date BETWEEN first_day AND last_day
+            LEFT JOIN ({_outcomes(definition.sets["outcome"], rules.outcome)}) AS outcome
+                ON outcome.person_id = indexed.person_id
+        ), ended AS (
+            SELECT *, coalesce(confirmed AND onset <= closes, false) AS diagnosed FROM timed
+        )
+        SELECT *,
+            CASE WHEN diagnosed THEN CASE WHEN onset >= {start} THEN 1 END
+                WHEN confirmed IS NOT FALSE AND observed >= {rules.follow_up_days} THEN 0 END AS label,
+            (diagnosed AND onset >= {start})::INT AS event,
+            (CASE WHEN diagnosed THEN onset ELSE closes END)::INT AS duration_days,
+            greatest(enrolled - index_date, 0)::INT AS entry_days,
+            coalesce(NOT diagnosed AND death = closes, false) AS died
+        FROM ended"""
+
+
+def _outcomes(events: ConceptSet, outcome: Outcome) -> str:
+    """Each coded person's first code, and whether enough codes far enough apart confirm it."""
+    codes = f"SELECT DISTINCT person_id, day, concept FROM ({events.records()})"
+    if outcome.min_count == 1 or not outcome.min_days_apart:
+        return f"""SELECT person_id, min(day) AS first_code, count(*) >= {outcome.min_count} AS confirmed
+            FROM ({codes}) GROUP BY person_id"""
+    # Always taking the earliest code that is far enough on finds the longest chain.
+    return f"""
+        WITH RECURSIVE codes AS MATERIALIZED ({codes}), chain AS (
+            SELECT person_id, min(day) AS day, 1 AS links FROM codes GROUP BY person_id
+            UNION ALL
+            SELECT person_id, min(codes.day), links + 1 FROM chain JOIN codes USING (person_id)
+            WHERE codes.day >= chain.day + {outcome.min_days_apart} AND links < {outcome.min_count}
+            GROUP BY person_id, links
+        )
+        SELECT person_id, min(day) AS first_code, max(links) = {outcome.min_count} AS confirmed
+        FROM chain GROUP BY person_id"""
+
+
+def _criteria(definition: Definition, required: Mapping[str, str], gap_days: int) -> dict[str, str]:
+    """What a person needs, in words and as a condition on `candidate`, in the order of attrition."""
+    rules = definition.rules
+    criteria = {"Has an index event": "index_date IS NOT NULL"}
+    if rules.enrolment is not None:
+        criteria["Has enrolled"] = "enrolled IS NOT NULL"
+    criteria["Index date lies in an observation period"] = "observed IS NOT NULL"
+    criteria[f"Observed for {rules.washout_days} days before it"] = f"history >= {rules.washout_days}"
+    criteria["No outcome code on or before it"] = "coalesce(onset > 0, true)"
+    age, (youngest, oldest), (first, last) = age_sql("index_date"), rules.age, rules.dates
+    limits = [
+        (youngest, f"Aged {youngest} or more", f"{age} >= {youngest}"),
+        (oldest, f"Aged {oldest} or less", f"{age} <= {oldest}"),
+        (first, f"Index date on or after {first}", f"index_date >= DATE '{first}'"),
+        (last, f"Index date on or before {last}", f"index_date <= DATE '{last}'"),
+    ]
+    criteria |= {name: test for limit, name, test in limits if limit is not None}
+    for name, exclusion in rules.exclude.items():
+        records = definition.sets[f"exclude.{name}"].records()
+        criteria[f"Not excluded by {name}"] = f"NOT {_has_record(records, *exclusion.days)}"
+    for name, records in required.items():
+        criteria[f"Has {name} before the gap"] = _has_record(records, None, -gap_days)
+    if rules.enrolment is not None and rules.index_at == "event":
+        criteria["Still at risk at enrolment"] = "entry_days = 0 OR entry_days < duration_days"
+    return criteria
+
+
+def _has_record(records: str, start: int | None, end: int) -> str:
+    if start is None:  # one row a person is far cheaper to join than all of the records
+        records = f"SELECT person_id, min(day) AS day FROM ({records}) GROUP BY person_id"
+    since = "" if start is None else f" AND record.day >= candidate.index_date + {start}"
+    return f"""EXISTS (FROM ({records}) AS record
+        WHERE record.person_id = candidate.person_id AND record.day <= candidate.index_date + {end}{since})"""

@@ -1,0 +1,56 @@
+"""Stages a study's cohort and its attrition."""
+
+import polars as pl
+
+from warehouse.cohorts import wording
+from warehouse.cohorts.domains import DOMAINS
+from warehouse.cohorts.people import has_periods
+from warehouse.cohorts.sampling import sample_controls
+from warehouse.cohorts.settings import Cohort
+from warehouse.cohorts.tables import ATTRITION, COHORT
+from warehouse.disclosure import safe_count
+from warehouse.store.build import Build
+
+
+def stage_cohort(
+    build: Build, study: str, rules: Cohort, cohort: pl.DataFrame, remaining: list[tuple[str, int]]
+) -> None:
+    """Sample the controls if asked to, and write the tables with their lineage and description."""
+    if rules.controls:
+        cohort = sample_controls(cohort, rules.controls)
+        remaining = [*remaining, ("A case, or sampled as a control", len(cohort))]
+    table = COHORT.named(f"cohorts.{study}")
+    build.write(table, cohort)
+    steps = pl.DataFrame(remaining, ["criterion", "people"], orient="row").with_row_index("step", 1)
+    build.write(
+        ATTRITION, steps.with_columns(study=pl.lit(study), removed=-pl.col("people").diff().fill_null(0))
+    )
+
+    index, outcome = DOMAINS[rules.index.domain], DOMAINS[rules.outcome.domain]
+    build.trace(table.name, "person_id", "omop.person", "person_id")
+    build.trace(table.name, "index_date", index.table, index.date)
+    build.trace(table.name, "died", "omop.death", "death_date")
+    for column in ("label", "event", "duration_days"):
+        build.trace(table.name, column, outcome.table, outcome.date)
+        build.trace(table.name, column, "omop.observation_period", "observation_period_end_date")
+    counts = {"people": len(cohort), "labelled": cohort["label"].count(), "cases": cohort["event"].sum()}
+    build.shown.update({name: safe_count(int(count)) for name, count in counts.items()})
+    build.facts.update(question=wording.question(build.db, rules), methods=wording.methods(build.db, rules))
+    _tell(build, rules, cohort)
+
+
+def _tell(build: Build, rules: Cohort, cohort: pl.DataFrame) -> None:
+    if not has_periods(build.db):
+        build.notice(
+            "The extract has no observation periods, so each person's runs from their first clinical record"
+            " to their last. Surveys do not count."
+        )
+    if rules.risk_days[1] is None:
+        build.notice(
+            "The risk window is open-ended, so a longer follow-up alone makes a label of 1 likelier."
+        )
+    if (cohort["entry_days"] > 0).any():
+        build.notice(
+            "Some people enrolled after their index date, and had to stay free of the outcome until then."
+            " The Cox model allows for that, and the binary label does not."
+        )

@@ -1,0 +1,51 @@
+"""A cohort's definition in words, for the report."""
+
+from duckdb import DuckDBPyConnection
+
+from warehouse.cohorts.concept_sets import concept_names
+from warehouse.cohorts.settings import Cohort, Events
+
+
+def question(db: DuckDBPyConnection, rules: Cohort) -> dict[str, str]:
+    """Of whom the study asks, and what."""
+    start, end = rules.risk_days
+    when = f"from day {start} to the end of observation" if end is None else f"{start} to {end} days later"
+    return {
+        "population": f"people with a first record of {_named(db, rules.index)}",
+        "outcome": f"{_named(db, rules.outcome)} {when}",
+    }
+
+
+def methods(db: DuckDBPyConnection, rules: Cohort) -> str:
+    """A paragraph on entry, outcome and censoring."""
+    asked, outcome = question(db, rules), rules.outcome
+    sentences = [
+        f"The cohort was {asked['population']}, observed for at least {rules.washout_days} days before the"
+        " index date and with no outcome code on or before it.",
+        f"The outcome was {asked['outcome']}, dated by its first code.",
+    ]
+    if outcome.min_count > 1:
+        apart = f" at least {outcome.min_days_apart} days apart" if outcome.min_days_apart else ""
+        sentences.append(f"It needed {outcome.min_count} codes{apart}; people with fewer had no label.")
+    sentences.append(
+        f"Controls were observed for at least {rules.follow_up_days} days without it."
+        " Everyone else was censored, and death ended observation."
+    )
+    if rules.enrolment is not None:
+        later = rules.index_at == "later"
+        sentences.append(
+            "The index date was the later of that record and enrolment."
+            if later
+            else "People entered the risk set at enrolment."
+        )
+    if rules.controls:
+        sentences.append("People who were not cases were sampled at random, and weighted to the full cohort.")
+    return " ".join(sentences)
+
+
+def _named(db: DuckDBPyConnection, events: Events) -> str:
+    names = concept_names(db, events.concepts)
+    parts = [names.get(concept, f"{events.domain} {concept}") for concept in events.concepts]
+    parts += [f"code {code}" for code in events.codes]
+    parts += [f"the concept set {events.atlas_set or events.atlas}"] if events.atlas else []
+    return " or ".join(parts[:3]) + (f" or {len(parts) - 3} more" if len(parts) > 3 else "")

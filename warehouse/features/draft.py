@@ -1,0 +1,30 @@
+"""What the feature groups see while a study's columns are being decided."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from warehouse.cohorts.concept_sets import Resolver
+from warehouse.features.settings import Features
+from warehouse.features.spec import LabScale
+
+MOST_LEVELS = 50
+"""Text with more distinct values than this is free text, which may name people, and is no category."""
+
+
+@dataclass
+class Draft:
+    """A study whose features are not frozen yet.
+
+    `db` has `indexed` (person_id, cutoff, member): everyone with an index event, and whether they are in the
+    cohort. Only their records up to the cutoff may decide anything. What decides a value, such as a unit,
+    rests on all of them, because later records decide who is a member.
+    """
+
+    db: DuckDBPyConnection
+    settings: Features
+    resolver: Resolver
+    labs: dict[int, LabScale] = field(default_factory=dict)
+    inputs: dict[str, pl.DataFrame] = field(default_factory=dict)
+    """The small tables that the groups' queries read, by name."""

@@ -1,0 +1,101 @@
+"""A frozen study applied to an extract: its cohort, and the features of any people at any dates."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from warehouse.cohorts.concept_sets import Resolver
+from warehouse.cohorts.domains import SURVEY_DATES
+from warehouse.cohorts.selection import index_sql, select_cohort
+from warehouse.errors import InputError
+from warehouse.features import lab_units, pivot
+from warehouse.features.covariates import read_covariates
+from warehouse.features.draft import Draft
+from warehouse.features.groups import define_features, values_sql
+from warehouse.features.results import result_dates
+from warehouse.features.spec import Spec
+
+VALUES = "feature_values"
+"""The temporary table that `compute` fills: place, slot, value, category and latest."""
+
+
+def cohort(db: DuckDBPyConnection, spec: Spec) -> tuple[pl.DataFrame, list[tuple[str, int]]]:
+    """The whole cohort, and how many people remain after each criterion."""
+    required = {
+        name: result_dates(db, spec.settings.labs) if name == "labs" else SURVEY_DATES
+        for name in spec.cohort.rules.require
+    }
+    return select_cohort(db, spec.cohort, required=required, gap_days=spec.settings.gap_days)
+
+
+def freeze(resolver: Resolver, spec: Spec, members: pl.DataFrame) -> tuple[Spec, dict[str, pl.DataFrame]]:
+    """Decide the columns and units of a spec that has only a cohort and settings. Also gives the inputs."""
+    _store(resolver.db, "members", members.select("person_id"))
+    resolver.db.execute(
+        f"""CREATE OR REPLACE TEMP TABLE indexed AS
+        SELECT person_id, index_date - {spec.settings.gap_days} AS cutoff,
+            person_id IN (FROM members) AS member
+        FROM ({index_sql(spec.cohort)})"""
+    )
+    draft = Draft(resolver.db, spec.settings, resolver)
+    return replace(spec, features=define_features(draft), labs=draft.labs), draft.inputs
+
+
+def _store(db: DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
+    """As a table a frame has a row count, without which DuckDB builds its joins on the records instead."""
+    db.register("frame", frame.to_arrow())
+    db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM frame")
+    db.unregister("frame")
+
+
+def read_inputs(db: DuckDBPyConnection, spec: Spec, root: Path) -> dict[str, pl.DataFrame]:
+    """The small tables that the queries read, for an extract other than the one that the spec was made on."""
+    inputs = {}
+    if spec.labs:
+        inputs["lab_units"] = lab_units.conversions(lab_units.extract_units(db), spec.labs)
+    if spec.slots("covariates"):
+        inputs["covariates"] = read_covariates(root, spec)
+    return inputs
+
+
+def compute(
+    db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, inputs: dict[str, pl.DataFrame]
+) -> None:
+    """Fill VALUES. A row of `people` (person_id, index_date) is a place."""
+    asked = people.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("place"), "person_id", "index_date")
+    for name, frame in {"people": asked, **inputs}.items():
+        _store(db, f"given_{name}", frame)
+    query = values_sql(db, spec, "FROM given_people", {name: f"FROM given_{name}" for name in inputs})
+    (ordered,) = db.sql("SELECT current_setting('preserve_insertion_order')").fetchall()[0]
+    db.execute("SET preserve_insertion_order = false")
+    try:
+        db.execute(f"CREATE OR REPLACE TEMP TABLE {VALUES} AS {query}")
+    finally:
+        db.execute(f"SET preserve_insertion_order = {ordered}")
+
+
+def wide_blocks(db: DuckDBPyConnection, spec: Spec, people: int) -> Iterator[pa.Table]:
+    """VALUES with a column for each feature, some places at a time."""
+    shapes = [
+        pivot.Shape(each.name, each.kind == "category", each.zero_when_absent) for each in spec.features
+    ]
+    return pivot.blocks(db, VALUES, shapes, people)
+
+
+def features_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: Path) -> pl.DataFrame:
+    """person_id, index_date and the features, in the order of `people`."""
+    people = people.select(pl.col("person_id").cast(pl.Int64), pl.col("index_date").cast(pl.Date))
+    known = db.sql("SELECT person_id FROM omop.person").pl()
+    if people["index_date"].has_nulls() or not people.join(known, "person_id", "anti").is_empty():
+        raise InputError(
+            "Some of the people have no index_date, or a person_id that is not in the extract's person table."
+            " They would look like people with an empty history. Correct or remove those rows."
+        )
+    compute(db, spec, people, read_inputs(db, spec, root))
+    wide = pl.DataFrame(pa.concat_tables(wide_blocks(db, spec, len(people))))
+    db.execute(f"DROP TABLE {VALUES}")
+    return people.hstack(wide)

@@ -1,0 +1,48 @@
+"""Turns values by place and slot into a column for each feature. DuckDB's PIVOT is too slow for 900 labs."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+_CELLS_AT_ONCE = 32_000_000
+
+
+class Shape(NamedTuple):
+    """What a column holds."""
+
+    name: str
+    category: bool
+    zero_when_absent: bool
+
+
+def blocks(db: DuckDBPyConnection, values: str, shapes: Sequence[Shape], people: int) -> Iterator[pa.Table]:
+    """Consecutive places from 0, in tables of bounded size. `values` has place, slot, value and category."""
+    step = max(1, _CELLS_AT_ONCE // len(shapes))
+    for first in range(0, max(people, 1), step):
+        yield _block(db, values, shapes, first, min(step, people - first))
+
+
+def _block(db: DuckDBPyConnection, values: str, shapes: Sequence[Shape], first: int, size: int) -> pa.Table:
+    within = f"FROM {values} WHERE place >= {first} AND place < {first + size}"
+    cell = f"slot::BIGINT * {size} + place - {first} AS cell"
+    numbers = db.sql(f"SELECT {cell}, value {within} AND value IS NOT NULL").fetchnumpy()
+    texts = db.sql(f"SELECT {cell}, category {within} AND category IS NOT NULL").to_arrow_table()
+
+    grid, present = np.zeros((len(shapes), size)), np.zeros((len(shapes), size), bool)
+    for cells, content in (
+        (numbers["cell"], numbers["value"]),
+        (texts["cell"].to_numpy(), np.arange(len(texts))),
+    ):
+        grid.reshape(-1)[cells] = content
+        present.reshape(-1)[cells] = True
+    validity = np.packbits(present, axis=1, bitorder="little")
+
+    columns = {}
+    for slot, shape in enumerate(shapes):
+        bitmap = None if shape.zero_when_absent else pa.py_buffer(validity[slot])
+        column = pa.Array.from_buffers(pa.float64(), size, [bitmap, pa.py_buffer(grid[slot])])
+        columns[shape.name] = texts["category"].take(column.cast(pa.int64())) if shape.category else column
+    return pa.table(columns)

@@ -1,0 +1,105 @@
+"""The frozen definition of a study's features, for the same columns and units on any extract."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from warehouse.cohorts.concept_sets import ConceptSet
+from warehouse.cohorts.selection import Definition
+from warehouse.features.settings import Features
+from warehouse.features.units import Substance
+from warehouse.sql import literal
+
+ZERO_WHEN_ABSENT = ("any", "count")
+"""With these aggregates no record means 0. With the others it means missing."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column."""
+
+    name: str
+    source: str
+    kind: Literal["number", "flag", "category"]
+    description: str
+    concept_id: int | None = None
+    aggregate: str | None = None
+    unit: str | None = None
+    window: int | None = None
+    """Days that it looks back from the cutoff; None for all history."""
+    records: ConceptSet | None = None
+    """What feeds a named flag."""
+    levels: dict[int, str] = field(default_factory=dict)
+    """The text of each category that is recorded as a concept."""
+
+    @property
+    def zero_when_absent(self) -> bool:
+        """Whether someone with no record has the value 0."""
+        return self.aggregate in ZERO_WHEN_ABSENT
+
+
+@dataclass(frozen=True)
+class LabScale:
+    """The unit of a lab's features, and how results are brought to it."""
+
+    unit: str | None
+    substance: Substance
+    assumed: str | None = None
+    """The unit that a result with none is taken to be in."""
+    plausible: tuple[float, float] | None = None
+    """The range in which such a result must lie."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A study's cohort and features. A feature's slot is its place in `features`."""
+
+    cohort: Definition
+    settings: Features
+    features: tuple[Feature, ...] = ()
+    labs: dict[int, LabScale] = field(default_factory=dict)
+    genotypes: dict[str, Any] | None = None
+
+    def slots(self, source: str) -> dict[int, Feature]:
+        """The features of one group."""
+        return {slot: feature for slot, feature in enumerate(self.features) if feature.source == source}
+
+
+_JSON = TypeAdapter(Spec)
+
+
+def to_json(spec: Spec) -> dict[str, Any]:
+    """The spec as JSON values."""
+    return _JSON.dump_python(spec, mode="json")
+
+
+def from_json(stored: dict[str, Any]) -> Spec:
+    """The inverse of `to_json`."""
+    return _JSON.validate_python(stored)
+
+
+def slug(name: str) -> str:
+    """A concept's name as part of a column name."""
+    return "_".join(re.findall("[a-z0-9]+", re.sub(r"\[.*?\]", "", name.lower())))[:48].rstrip("_")
+
+
+def inline(columns: str, rows: Iterable[Sequence[int | str]]) -> str:
+    """A query for some constant rows, given `name TYPE, ...`. Lists bind far faster than VALUES."""
+    listed = list(rows)
+    selected = []
+    for place, column in enumerate(columns.split(", ")):
+        name, kind = column.split()
+        cells = ", ".join(
+            literal(str(row[place])) if kind == "VARCHAR" else str(row[place]) for row in listed
+        )
+        selected.append(f"unnest([{cells}]::{kind}[]) AS {name}")
+    return f"(SELECT {', '.join(selected)})"
+
+
+def levels_sql(features: dict[int, Feature]) -> str:
+    """slot, answer and label of the features' concept levels."""
+    rows = ((slot, *level) for slot, feature in features.items() for level in feature.levels.items())
+    return inline("slot INTEGER, answer BIGINT, label VARCHAR", rows)

@@ -1,0 +1,134 @@
+"""Freezes a study's features on its extract, and stages them with their dictionary."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from warehouse.cohorts.domains import DOMAINS
+from warehouse.disclosure import safe_count
+from warehouse.feature_tables import FEATURES, WIDE_LIMIT
+from warehouse.features import extraction, labs, tables
+from warehouse.features.groups import check_names, macro_sql
+from warehouse.features.settings import FLAG_GROUPS
+from warehouse.features.spec import Spec, inline
+from warehouse.sql import literal, qualified
+from warehouse.store.build import Build
+from warehouse.tables import Column, Table
+
+_INPUTS = {"lab_units": tables.LAB_UNITS, "covariates": tables.COVARIATES}
+_ORIGINS = {
+    "age": ("omop.person", "year_of_birth"),
+    "sex": ("omop.person", "gender_concept_id"),
+    "race": ("omop.person", "race_concept_id"),
+    "ethnicity": ("omop.person", "ethnicity_concept_id"),
+    "labs": ("omop.measurement", "value_as_number"),
+    "surveys": ("omop.observation", "value_source_concept_id"),
+    "covariates": (tables.COVARIATES.name, "value"),
+    **{group: (DOMAINS[name].table, DOMAINS[name].concept) for group, name in FLAG_GROUPS.items()},
+}
+
+
+def stage_features(
+    build: Build,
+    study: str,
+    spec: Spec,
+    inputs: dict[str, pl.DataFrame],
+    people: pl.DataFrame,
+    *,
+    others: pl.DataFrame,
+    other_entries: Sequence[Mapping[str, Any]],
+) -> None:
+    """Write the features of `people`, with the undated columns `others` and their dictionary rows."""
+    entries = [
+        {"feature": each.name} | {name: getattr(each, name) for name, _, _ in FEATURES.columns[2:]}
+        for each in spec.features
+    ] + [dict(entry) for entry in other_entries]
+    check_names([entry["feature"] for entry in entries])
+    build.write(FEATURES, [entry | {"study": study} for entry in entries])
+    extraction.compute(build.db, spec, people, inputs)
+
+    name = f"features.{study}"
+    if len(entries) > WIDE_LIMIT:
+        _write_long(build, tables.LONG.named(name), spec, others)
+    else:
+        _write_wide(build, tables.WIDE.named(name, *map(_column, entries)), spec, others)
+    for feature in spec.features:
+        origin = _ORIGINS[feature.name if feature.source == "demographics" else feature.source]
+        build.trace(name, feature.name, *origin)
+    build.trace(name, "person_id", f"cohorts.{study}", "person_id")
+    _publish_routes(build, study, spec, inputs)
+    build.shown.update(people=safe_count(len(people)), features=len(entries), gap_days=spec.settings.gap_days)
+    build.facts["methods"] = _methods(spec)
+
+
+def _column(entry: Mapping[str, Any]) -> Column:
+    unit = f" ({entry['unit']})" if entry.get("unit") else ""
+    return Column(
+        entry["feature"], "VARCHAR" if entry["kind"] == "category" else "DOUBLE", entry["description"] + unit
+    )
+
+
+def _write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame) -> None:
+    types = {"BIGINT": pa.int64(), "DOUBLE": pa.float64(), "VARCHAR": pa.string()}
+    schema = pa.schema([(name, types[kind]) for name, kind, _ in table.columns])
+    texts = [name for name, kind, _ in table.columns if kind == "VARCHAR"]
+    part, first = build.new_part(table), 0
+    with pq.ParquetWriter(part, schema, use_dictionary=texts, write_statistics=["person_id"]) as writer:
+        for block in extraction.wide_blocks(build.db, spec, len(others)):
+            ids, *beside = others.slice(first, len(block)).to_arrow().columns
+            writer.write_table(pa.Table.from_arrays([ids, *block.columns, *beside], schema=schema))
+            first += len(block)
+    build.add(table, part)
+
+
+def _write_long(build: Build, table: Table, spec: Spec, others: pl.DataFrame) -> None:
+    names = inline("slot INTEGER, feature VARCHAR", enumerate(each.name for each in spec.features))
+    build.write(table, f"FROM {extraction.VALUES} JOIN given_people USING (place) JOIN {names} USING (slot)")
+    for column, kind in (("value", pl.Float64), ("category", pl.String)):
+        if on := [name for name, dtype in others.schema.items() if dtype == kind]:
+            rows = others.unpivot(on, index="person_id", variable_name="feature", value_name=column)
+            build.write(table, rows.drop_nulls())
+
+
+def _publish_routes(build: Build, study: str, spec: Spec, inputs: dict[str, pl.DataFrame]) -> None:
+    """The macro for other people and dates, and the account of what became of each lab result."""
+    stored = {}
+    for name, frame in inputs.items():
+        build.write(_INPUTS[name], frame.with_columns(study=pl.lit(study)))
+        stored[name] = f"FROM {_INPUTS[name].name} WHERE study = {literal(study)}"
+    macro = f"features.{study}_at"
+    build.define(
+        macro,
+        macro_sql(build.db, spec, macro, stored),
+        "The study's features, but for genotypes, of the person_id and index_date in the table that you name",
+    )
+    if "lab_units" not in stored:
+        return
+    view, audit = f"labs.{study}", labs.audit_sql(spec, qualified(f"cohorts.{study}"), stored["lab_units"])
+    build.define(
+        view,
+        f"CREATE OR REPLACE VIEW {qualified(view)} AS {audit}",
+        "Every measurement of the study's cohort, with its converted value and the rule that applied",
+    )
+    units = inputs["lab_units"].filter(pl.col("concept_id").is_in(list(spec.labs)))
+    for rule, count in units.group_by("rule").agg(pl.sum("results")).sort("rule").rows():
+        if count and rule.startswith("left out"):
+            build.notice(f"Lab results {rule}: {safe_count(count)}. See quality.lab_units.")
+
+
+def _methods(spec: Spec) -> str:
+    groups = ", ".join(dict.fromkeys(feature.source for feature in spec.features))
+    text = (
+        f"Features ({groups}) used records dated {spec.settings.gap_days} or more days before the index date."
+    )
+    if spec.labs:
+        text += (
+            " Each lab was converted to one unit. Placeholder values and repeated rows were left out, and a"
+            " result given as a limit, such as <5, took the limit's value."
+        )
+    if spec.slots("surveys"):
+        text += " Skipped and declined survey questions were missing."
+    return text
