@@ -1,0 +1,39 @@
+"""The step that interprets an expression study."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from genomics.expression.settings import ExpressionDesign
+from genomics.interpretation.settings import Interpretation
+from genomics.interpretation.sources import local_files
+from modeling.tables import SIGNATURES
+from warehouse.store.build import Build
+from warehouse.store.step import Step
+
+
+def interpretation_step(
+    root: Path, study: str, design: ExpressionDesign, section: Interpretation, model_keys: Sequence[str]
+) -> Step:
+    """It is held, so that it is published together with the models whose genes it follows."""
+
+    def interpret(build: Build) -> None:
+        from genomics.expression.data import load_study
+        from genomics.interpretation.study import Interpreter
+
+        ranked = (
+            f"SELECT model, list(feature ORDER BY rank) FROM {SIGNATURES.name} GROUP BY model ORDER BY model"
+        )
+        signatures = dict(build.db.sql(ranked).fetchall()) if model_keys else {}
+        data = load_study(build.upstream(f"features/{study}"))
+        Interpreter(build, study, data, section.interpretation, signatures).run()
+
+    return Step(
+        key=f"interpretation/{study}",
+        description=f"Changed genes, gene sets, cell fractions and single cells for {study}",
+        build=interpret,
+        kinds=("numpy", "scipy"),
+        settings=section,
+        files=lambda: local_files(root, section.interpretation),
+        upstream=(*(f"geo/{name}" for name in design.training_series()), f"features/{study}", *model_keys),
+        held=True,
+    )

@@ -1,0 +1,29 @@
+"""The step that draws a study's report."""
+
+from typing import Literal
+
+from warehouse.store.build import Build
+from warehouse.store.step import Step
+
+
+def report_step(study: str, kind: Literal["ehr", "expression"], synthetic: bool) -> Step:
+    """It reads only what is published, so it can be drawn again without training anything."""
+
+    def draw(build: Build) -> None:
+        from modeling.reports.published import Published
+        from modeling.reports.report import write_report
+
+        published = Published(build.db, study, build.ancestors)
+        build.facts["key_plots"] = write_report(
+            build.directory / "reports", published, kind, synthetic=synthetic
+        )
+
+    return Step(
+        key=f"reports/{study}",
+        description=f"reports/{study}.html, with its figures as SVG and PNG",
+        build=draw,
+        kinds=("matplotlib",),
+        settings={"kind": kind, "synthetic": synthetic},
+        upstream=(f"results/{study}",),
+        people=kind == "ehr",
+    )

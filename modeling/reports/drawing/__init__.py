@@ -1,0 +1,1 @@
+"""Figures, laid out by arithmetic so that each is drawn just once for SVG and once for PNG."""

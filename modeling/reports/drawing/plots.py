@@ -1,0 +1,206 @@
+"""The kinds of plot that the reports share."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.collections import PolyCollection
+from numpy.typing import ArrayLike
+
+from modeling.reports.drawing.sheet import (
+    DASHES,
+    GREY,
+    INK,
+    LINE,
+    MARKERS,
+    PAD,
+    WIDTH,
+    Sheet,
+    colour,
+    fit,
+    measure,
+    row_sheet,
+)
+
+UNIT = (-0.02, 1.02)
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
+DIVERGING = "RdBu_r"
+"""ColorBrewer's red and blue, which is safe for colour blindness."""
+
+
+def line_style(index: int, *, marked: bool = False) -> dict[str, Any]:
+    """Series differ in dash or marker as well as in colour."""
+    marker = {"marker": MARKERS[index % len(MARKERS)], "markersize": 3.5} if marked else {}
+    return {"color": colour(index), "linestyle": DASHES[index % len(DASHES)], **marker}
+
+
+def dot_style(index: int) -> dict[str, Any]:
+    """Points that differ in shape as well as in colour."""
+    return {"color": colour(index), "marker": MARKERS[index % len(MARKERS)], "linestyle": ""}
+
+
+def bar_style(index: int) -> dict[str, Any]:
+    """A bar's entry in a key."""
+    return {"color": colour(index), "linewidth": 7, "solid_capstyle": "butt"}
+
+
+def lines(
+    curves: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    *,
+    marked: bool = False,
+    guides: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
+    height: float = 200,
+) -> Sheet:
+    """Named curves, over grey ones to compare them with. The caller adds the axes."""
+    drawn = [(name, line_style(at, marked=marked), xy) for at, (name, xy) in enumerate(curves.items())]
+    grey = enumerate((guides or {}).items())
+    drawn += [(name, GUIDE | {"linestyle": DASHES[-1 - at], "zorder": 1}, xy) for at, (name, xy) in grey]
+    sheet = Sheet(height, key=[(name, style) for name, style, _ in drawn if name])
+    for _, style, (x, y) in drawn:
+        sheet.axes.plot(np.asarray(x), np.asarray(y), **style)
+    return sheet
+
+
+def roc(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], *, marked: bool = False) -> Sheet:
+    """True against false positive rates."""
+    sheet = lines(curves, marked=marked, guides={"": ([0, 1], [0, 1])}, height=240)
+    sheet.x_axis("1 \N{MINUS SIGN} specificity", UNIT)
+    sheet.y_axis("Sensitivity", UNIT)
+    return sheet
+
+
+def spans(sheet: Sheet, x: tuple[Any, Any], y: tuple[Any, Any], **style: Any) -> None:
+    """Many separate segments as one artist. `x` and `y` each hold the starts and the ends."""
+    x0, x1, y0, y1 = np.broadcast_arrays(*(np.asarray(end, float) for end in (*x, *y)))
+    gaps = np.full(x0.shape, np.nan)
+    sheet.axes.plot(np.column_stack([x0, x1, gaps]).ravel(), np.column_stack([y0, y1, gaps]).ravel(), **style)
+
+
+def blocks(sheet: Sheet, x: tuple[Any, Any], y: tuple[Any, Any], colours: Any) -> None:
+    """Many rectangles as one artist."""
+    x0, x1, y0, y1 = np.broadcast_arrays(*(np.asarray(end, float) for end in (*x, *y)))
+    corners = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]]).transpose(2, 0, 1)
+    sheet.axes.add_collection(PolyCollection(list(corners), facecolors=colours, linewidths=0))
+
+
+def bars(
+    labels: Sequence[object],
+    values: ArrayLike,
+    title: str,
+    *,
+    kinds: Sequence[str] | None = None,
+    order: Sequence[str] = (),
+    cutoff: float | None = None,
+) -> Sheet:
+    """A bar for each label, coloured by its kind's place in `order`."""
+    lengths, rows = np.asarray(values, float), np.arange(len(labels))
+    key = [(kind, bar_style(at)) for at, kind in enumerate(order) if kinds and kind in kinds]
+    sheet = row_sheet(labels, key=key)
+    colours = [colour(order.index(kind)) for kind in kinds] if kinds else colour(0)
+    blocks(sheet, (0, lengths), (rows - 0.35, rows + 0.35), colours)
+    if cutoff is not None:
+        sheet.axes.axvline(cutoff, **GUIDE | {"color": INK})
+    sheet.x_axis(title, (0, max(lengths.max(), cutoff or 0) * 1.03 or 1))
+    return sheet
+
+
+def forest(labels: Sequence[object], estimates: np.ndarray, texts: Sequence[str], null: float) -> Sheet:
+    """Rows of estimate, low and high, each with its figures beside it. The caller adds the x axis."""
+    sheet = row_sheet(labels, right=max(map(measure, texts)) + 2 * PAD)
+    rows = np.arange(len(labels))
+    sheet.axes.axvline(null, **GUIDE)
+    spans(sheet, (estimates[:, 1], estimates[:, 2]), (rows, rows), color=colour(0))
+    sheet.axes.plot(estimates[:, 0], rows, **dot_style(0))
+    for y, text in zip(sheet.place(0, rows)[1], texts, strict=True):
+        sheet.write(WIDTH - PAD, y, text, ha="right")
+    return sheet
+
+
+def boxes(labels: Sequence[object], quartiles: Mapping[str, np.ndarray], title: str) -> Sheet:
+    """For each group, rows of least, lower quartile, median, upper quartile and greatest, one a label."""
+    key = [(name, bar_style(at)) for at, name in enumerate(quartiles)]
+    sheet = row_sheet(labels, pitch=6 * len(key) + 7, key=key)
+    step = 0.8 / len(key)
+    for at, (low, q1, median, q3, high) in enumerate(spread.T for spread in quartiles.values()):
+        rows = np.arange(len(labels)) - 0.4 + step * (at + 0.5)
+        top, bottom = rows - step * 0.42, rows + step * 0.42
+        spans(sheet, (low, high), (rows, rows), color=colour(at), linewidth=0.8)
+        blocks(sheet, (q1, q3), (top, bottom), colour(at))
+        mark = "white" if colour(at) == "#000000" else INK
+        spans(
+            sheet, (median, median), (top, bottom), color=mark, linewidth=1.2, solid_capstyle="butt", zorder=3
+        )
+    sheet.x_axis(title)
+    return sheet
+
+
+def matrix(
+    rows: Sequence[object],
+    columns: Sequence[object],
+    values: np.ndarray,
+    scale: tuple[str, float, float],
+    *,
+    texts: Sequence[Sequence[str]] = (),
+    pitch: float = 15,
+    key: Sequence[tuple[str, dict[str, Any]]] = (),
+) -> Sheet:
+    """Coloured cells, over a colour bar with the title and ends of `scale`. With no `columns`, an image."""
+    title, low, high = scale
+    names = [fit(name, 90) for name in columns]
+    longest = max(map(measure, names), default=0)
+    upright = longest * len(names) > WIDTH * 0.42
+    names_height = 8 + (longest if upright else LINE)
+    sheet = row_sheet(rows, pitch, below=names_height + 38, key=key)
+    palette = colormaps[DIVERGING if low < 0 else "Blues"].with_extremes(bad="#EEEEEE")
+    shades = palette((values - low) / (high - low))
+    if names:
+        y, x = np.indices(values.shape).reshape(2, -1)
+        blocks(sheet, (x - 0.48, x + 0.48), (y - 0.47, y + 0.47), shades.reshape(-1, 4))
+    else:
+        sheet.axes.imshow(shades, aspect="auto", interpolation="none")
+    sheet.axes.set_xlim(-0.5, values.shape[1] - 0.5)
+    for place, name in zip(sheet.place(range(len(names)), 0)[0], names, strict=True):
+        sheet.write(place, sheet.bottom - 4, name, va="top", rotation=90 * upright)
+    for row, cells in enumerate(texts):
+        for column, text in enumerate(cells):
+            if text:
+                dark = shades[row, column, :3].mean() < 0.5
+                sheet.write(*sheet.place(column, row), text, color="white" if dark else INK)
+    _colour_bar(sheet, sheet.bottom - names_height - 10, palette(np.linspace(0, 1, 11)), title, (low, high))
+    return sheet
+
+
+def log_ticks(low: float, high: float, most: int = 6) -> dict[float, str]:
+    """Round values, at their log10, for an axis between two log10 values."""
+    decades = range(math.floor(low), math.ceil(high) + 1)
+    stride = math.ceil(len(decades) / most)
+    for firsts, every in (
+        ((1, 1.2, 1.5, 2, 3, 5, 7), 1),
+        ((1, 2, 5), 1),
+        ((1, 3), 1),
+        ((1,), 1),
+        ((1,), stride),
+    ):
+        values = [first * 10.0**decade for decade in decades if decade % every == 0 for first in firsts]
+        ticks = {math.log10(value): f"{value:,g}" for value in values if low <= math.log10(value) <= high}
+        if len(ticks) <= most and min(np.diff(list(ticks)), default=math.inf) > (high - low) / most / 1.6:
+            break
+    return ticks
+
+
+def log_axis(sheet: Sheet, title: str) -> None:
+    """The bottom axis, for data drawn at its log10."""
+    sheet.x_axis(title, ticks=log_ticks(*sheet.axes.get_xlim(), max(3, int((sheet.right - sheet.left) / 40))))
+
+
+def _colour_bar(sheet: Sheet, y: float, shades: np.ndarray, title: str, ends: tuple[float, float]) -> None:
+    edges = np.linspace(WIDTH / 2 - 55, WIDTH / 2 + 55, len(shades) + 1)
+    corners = np.array([[(a, y - 4), (b, y - 4), (b, y + 4), (a, y + 4)] for a, b in pairwise(edges)])
+    shares = list(corners / (WIDTH, sheet.height))
+    sheet.figure.add_artist(PolyCollection(shares, facecolors=shades, linewidths=0))
+    sheet.write(edges[0] - 4, y, f"{ends[0]:.2g}".replace("-", "\N{MINUS SIGN}"), ha="right")
+    sheet.write(edges[-1] + 4, y, f"{ends[1]:.2g}", ha="left")
+    sheet.write(WIDTH / 2, y - 15, fit(title, WIDTH - 2 * PAD))

@@ -1,0 +1,1 @@
+"""The sections of an EHR report. Every count of people in them passes warehouse.disclosure."""

@@ -1,0 +1,86 @@
+"""Each EHR model's held-out predictions, with the rule for what may be said of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from modeling.ehr.tables import MODELS, WEIGHTS
+from modeling.reports import wording
+from modeling.reports.ehr.binned import Bins, binned, safe_rate
+from modeling.reports.published import Published
+from modeling.tables import METRICS, PREDICTIONS
+from warehouse.disclosure import STEP, WITHHELD, is_small
+
+ROLES = ("headline", "baseline", "comparison")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One model on one set of labelled people."""
+
+    about: dict[str, Any]
+    """The model's row of results.ehr_models."""
+    name: str
+    metrics: pl.DataFrame
+    case: np.ndarray
+    called: np.ndarray
+    risk: np.ndarray
+    weight: np.ndarray
+
+    @property
+    def model(self) -> str:
+        """The model's name."""
+        return self.about["model"]
+
+    @property
+    def cases(self) -> int:
+        """The exact count, which is never shown."""
+        return int(self.case.sum())
+
+    @property
+    def too_few(self) -> bool:
+        """With few cases or few controls, even an AUC tells about single people."""
+        return is_small(self.cases) or is_small(len(self.case) - self.cases)
+
+    def estimate(self, metric: str, decimals: int = 2, *, interval: str = "") -> str:
+        """A metric that is no ratio of counts, with its interval."""
+        return (
+            WITHHELD if self.too_few else wording.estimate(self.metrics, metric, decimals, interval=interval)
+        )
+
+    def rate(self, metric: str, *, interval: bool = True) -> str:
+        """sensitivity, specificity or ppv, from rounded counts."""
+        value = wording.figure(self.metrics, metric)
+        if self.too_few or np.isnan(value):
+            return WITHHELD if self.too_few else wording.NOTHING
+        among = {"sensitivity": self.case, "specificity": ~self.case, "ppv": self.called}[metric]
+        right = int((among & (self.case == self.called)).sum())
+        return safe_rate(value, right, int(among.sum()) - right, interval=interval)
+
+    def bins(self, most: int, least: int = STEP) -> Bins | None:
+        """Its curves' points."""
+        return binned(self.case, self.risk, self.weight, most=most, least=least)
+
+
+def evaluations(published: Published) -> list[Evaluation]:
+    """Every model in every evaluation that has metrics, the headline first."""
+    keys = ["model", "evaluation", "person_id"]
+    predictions = (
+        published.rows(PREDICTIONS)
+        .drop_nulls(["label", "score"])
+        .join(published.rows(WEIGHTS), on=keys, how="left")
+        .sort(keys)
+    )
+    found = []
+    for about in sorted(published.rows(MODELS).to_dicts(), key=lambda row: ROLES.index(row["role"])):
+        metrics = published.rows(METRICS, model=about["model"])
+        for name in wording.in_reading_order(metrics["evaluation"]):
+            rows = predictions.filter(model=about["model"], evaluation=name)
+            case, called = (
+                (rows[column] == "1").fill_null(False).to_numpy() for column in ("label", "predicted")
+            )
+            risk, weight = rows["score"].to_numpy(), rows["weight"].fill_null(1).to_numpy()
+            found.append(Evaluation(about, name, metrics.filter(evaluation=name), case, called, risk, weight))
+    return found

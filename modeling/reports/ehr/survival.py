@@ -1,0 +1,148 @@
+"""The Cox model: hazard ratios, and Kaplan-Meier curves by held-out risk."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from modeling.ehr.tables import HAZARD_RATIOS, MODELS
+from modeling.reports.drawing import plots
+from modeling.reports.ehr.binned import near_multiples
+from modeling.reports.ehr.cohort import feature_names
+from modeling.reports.page import Block, Chart, Grid, Section
+from modeling.reports.published import Published, distinct
+from modeling.reports.wording import NESTED, p_value, significant
+from modeling.tables import PREDICTIONS
+from warehouse.disclosure import SMALL, is_small, rounded, safe_count, safe_steps
+from warehouse.sql import qualified
+
+LEADING, CURVE_POINTS, DAY_STEPS = 15, 12, 60
+DIVISIONS = (
+    {"Lowest third": 0, "Middle third": 1 / 3, "Highest third": 2 / 3},
+    {"Lower half": 0, "Upper half": 1 / 2},
+    {"Lower four fifths": 0, "Highest fifth": 4 / 5},
+)
+"""Risk groups by the quantile at which each starts. The first whose groups all have enough events is used."""
+
+
+def section(published: Published) -> Section:
+    """For each Cox model."""
+    blocks: list[Block] = []
+    for model in distinct(published.rows(HAZARD_RATIOS)["model"]):
+        about = published.rows(MODELS, model=model).row(0, named=True)
+        blocks += _ratio_blocks(published, about)
+        if about["role"] == "headline":
+            blocks += _curve_blocks(published, model)
+    return Section("Time to the outcome", sorted(blocks, key=lambda block: not isinstance(block, Chart)))
+
+
+def kaplan_meier(people: pl.DataFrame, days: np.ndarray) -> np.ndarray:
+    """One minus the weighted survival on each of `days`, with each person at risk only after entry."""
+    entry, end, weight = (people[name].to_numpy() for name in ("entry_days", "duration_days", "weight"))
+    size = int(max(end.max(), days.max())) + 2
+    at_risk = (np.bincount(entry + 1, weight, size) - np.bincount(end + 1, weight, size)).cumsum()
+    events = np.bincount(end, weight * people["event"].to_numpy(), size)
+    return 1 - np.cumprod(1 - events / np.maximum(at_risk, np.maximum(events, 1e-9)))[days]
+
+
+def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block]:
+    model, names = about["model"], feature_names(published)
+    fitted = published.rows(HAZARD_RATIOS, model=model).drop_nulls(["hazard_ratio", "ci_low", "ci_high"])
+    terms = [row for row in fitted.sort("p_value", "term").to_dicts() if _shareable(row, about)]
+    if not terms:
+        yield f"No term of {model} rests on enough people to share its hazard ratio."
+        return
+    for row in terms:
+        name = names.get(row["feature"], row["feature"]) + row["term"].removeprefix(row["feature"])
+        row["name"] = name + (", per SD" if row["sd"] else "") + ("*" if row["approximate"] else "")
+        row["logs"] = np.log10(np.clip([row["hazard_ratio"], row["ci_low"], row["ci_high"]], 1e-300, 1e300))
+        row["logs"] = np.clip(row["logs"] * (row["sd"] or 1), -3, 3)
+        row["ratio"] = "{:.2f} ({:.2f}\N{EN DASH}{:.2f})".format(*10 ** row["logs"])
+    clear = [row for row in terms if row["p_value"] < 0.05][:LEADING]
+    drawn = sorted(clear or terms[:5], key=lambda row: -row["logs"][0])
+    logs = np.array([row["logs"] for row in drawn]).round(3)
+    sheet = plots.forest([row["name"] for row in drawn], logs, [row["ratio"] for row in drawn], null=0)
+    plots.log_axis(sheet, "Hazard ratio (95% CI)")
+    which = "The clearest terms with p < 0.05" if clear else "No term has p < 0.05. These are the nearest"
+    star = " * A penalty or selection makes the interval approximate." * any(
+        row["approximate"] for row in terms
+    )
+    keys = [about["trained_by"]] if about["role"] == "headline" else []
+    yield Chart(
+        f"hazard_ratios_{model}", f"Hazard ratios: {model}", f"{which}, mutually adjusted.{star}", sheet, keys
+    )
+    rows = [
+        [
+            row["name"],
+            "" if row["sd"] else row["contrast"] or "",
+            row["ratio"],
+            *(p_value(row[test]) for test in ("p_value", "q_value", "ph_p_value")),
+        ]
+        for row in terms
+    ]
+    header = ["Term", "Contrast", "Hazard ratio (95% CI)", "p", "FDR", "p of proportional hazards"]
+    note = f"Terms that rest on few people or few cases are left out. SD is standard deviation.{star}"
+    yield Grid(f"All hazard ratios: {model}", header, rows, note, folded=True)
+
+
+def _shareable(term: dict[str, Any], model: dict[str, Any]) -> bool:
+    people, cases = term["n"] or 0, term["cases"] or 0
+    others = () if term["sd"] else (model["n"] - people, model["cases"] - cases)
+    return not any(is_small(count) for count in (people, cases, model["cases"], *others))
+
+
+def _curve_blocks(published: Published, model: str) -> Iterator[Block]:
+    cohort = published.query(f"SELECT * FROM {qualified(f'cohorts.{published.study}')}")
+    scores = (
+        published.rows(PREDICTIONS, model=model, evaluation=NESTED).select("person_id", "score").drop_nulls()
+    )
+    people = cohort.join(scores, on="person_id").filter(pl.col("duration_days") > pl.col("entry_days"))
+    groups = _risk_groups(people.sort("score", "person_id"))
+    if not groups:
+        yield "There are too few events to share Kaplan-Meier curves by risk group."
+        return
+    # The last day is one that many people reach, so that it is no single person's.
+    longest = people["duration_days"].top_k(SMALL + 1).to_numpy().min()
+    days = np.unique(np.linspace(0, significant(longest, 3), DAY_STEPS + 1).round().astype(int))
+    curves = {name: curve for name, group in groups.items() if (curve := _shared_curve(group, days))}
+    sheet = plots.lines(curves, marked=True)
+    sheet.x_axis("Days after the index date", (0, days[-1] * 1.02))
+    sheet.y_axis("Share with the outcome", (0, sheet.axes.get_ylim()[1]))
+    caption = (
+        f"One minus the Kaplan-Meier estimate, by the held-out risk from {model}. Points are far enough apart "
+        "that none shows a single event. Death censors."
+    )
+    yield Chart(f"kaplan_meier_{model}", "Kaplan-Meier curves by risk group", caption, sheet)
+    marks = days[np.linspace(0, len(days) - 1, 6).astype(int)]
+    rows = [[name, *(safe_count(_at_risk(group, day)) for day in marks)] for name, group in groups.items()]
+    yield Grid("People at risk", ["Risk group", *(f"Day {day:,}" for day in marks)], rows)
+
+
+def _risk_groups(people: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """`people` come in order of risk."""
+    for division in DIVISIONS:
+        share = (pl.col("weight").cum_sum() - pl.col("weight")) / pl.col("weight").sum()
+        ends = [*list(division.values())[1:], 2]
+        groups = {
+            name: people.filter(share.is_between(start, end, closed="left"))
+            for (name, start), end in zip(division.items(), ends, strict=True)
+        }
+        if all(group["event"].sum() > SMALL for group in groups.values()):
+            return groups
+    return {}
+
+
+def _shared_curve(group: pl.DataFrame, days: np.ndarray) -> tuple[np.ndarray, list[float]] | None:
+    events = np.searchsorted(group.filter(event=1)["duration_days"].sort(), days, side="right")
+    points = near_multiples(events, CURVE_POINTS)
+    points = points[safe_steps(events[points].tolist())]
+    shares = [
+        significant(share * (rounded(count) or 0) / max(count, 1))
+        for share, count in zip(kaplan_meier(group, days)[points], events[points], strict=True)
+    ]
+    return (days[points], np.minimum(np.maximum.accumulate(shares), 1).tolist()) if shares else None
+
+
+def _at_risk(group: pl.DataFrame, day: int) -> int:
+    return len(group.filter(pl.col("entry_days") <= day, pl.col("duration_days") >= day))

@@ -1,0 +1,132 @@
+"""How an expression report opens: what was predicted, in whom, how well, and what limits that."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from genomics.expression.tables import STUDY_SAMPLES
+from modeling.reports.expression.samples import classes_of
+from modeling.reports.page import Grid, Points, Section
+from modeling.reports.provenance import warnings_of
+from modeling.reports.published import Published, distinct
+from modeling.reports.wording import (
+    NESTED,
+    PAPER,
+    estimate,
+    evaluation_name,
+    figure,
+    in_reading_order,
+    is_validation,
+    listing,
+    number,
+)
+from modeling.signatures.tables import STABILITY
+from modeling.tables import METRICS, PREDICTIONS, SIGNATURES
+
+METRIC_NAMES = {
+    "auc": "AUC",
+    "balanced_accuracy": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+}
+FEW_SUBJECTS = 30
+
+
+def section(published: Published) -> Section:
+    """The summary."""
+    classes, metrics = classes_of(published), published.rows(METRICS)
+    train = published.rows(STUDY_SAMPLES, role="train").filter(pl.col("left_out").is_null())
+    measured = "methylation" if published.facts("features").get("scale") == "beta" else "gene expression"
+    opening = (
+        f"The study tells {listing(classes[1:])} from {classes[0]} by {measured}. It learned from "
+        f"{len(train):,} samples of {train['subject_group'].n_unique():,} subjects in "
+        f"{listing(distinct(train['series']))}."
+    )
+    models = distinct(metrics["model"])
+    rows = [
+        [
+            model,
+            evaluation_name(name),
+            f"{len(published.rows(PREDICTIONS, model=model, evaluation=name)):,}",
+            *(estimate(metrics.filter(model=model, evaluation=name), metric) for metric in METRIC_NAMES),
+        ]
+        for model in models
+        for name in in_reading_order(metrics.filter(model=model)["evaluation"])
+    ]
+    note = (
+        "With 95% intervals, bootstrapped by subject. A dash marks what the samples' classes cannot define."
+    )
+    limits = [
+        *_study_limits(published),
+        *(limit for model in models for limit in _model_limits(published, model)),
+    ]
+    return Section(
+        "Summary",
+        [
+            opening,
+            *(_paragraph(published, model) for model in models),
+            Grid("Performance", ["Model", "Evaluation", "Samples", *METRIC_NAMES.values()], rows, note),
+            Points("What limits these figures", limits),
+        ],
+    )
+
+
+def _paragraph(published: Published, model: str) -> str:
+    genes = published.rows(SIGNATURES, model=model).sort("rank")["feature"].to_list()
+    sentences = [f"{model} uses {listing(genes, most=6) or 'no feature'}."]
+    metrics = published.rows(METRICS, model=model)
+    for name in in_reading_order(metrics["evaluation"]):
+        rows = metrics.filter(evaluation=name)
+        found = [
+            f"{title if metric == 'auc' else title.lower()} {estimate(rows, metric, interval='95% CI ')}"
+            for metric, title in METRIC_NAMES.items()
+            if metric in rows["metric"]
+        ]
+        if found and (name == NESTED or is_validation(name)):
+            where = "subjects held out by nested cross-validation" if name == NESTED else f"the unseen {name}"
+            sentences.append(f"On {where}, it reached {listing(found[:2])}.")
+    return " ".join(sentences)
+
+
+def _study_limits(published: Published) -> Iterator[str]:
+    evaluations = distinct(published.rows(METRICS)["evaluation"])
+    if not any(map(is_validation, evaluations)):
+        yield "No independent cohort has tested the models. Expect them to do less well on another."
+    used = published.rows(STUDY_SAMPLES).filter(pl.col("left_out").is_null())
+    where = pl.when(role="train").then(pl.lit("Training")).otherwise("entry").alias("where")
+    sizes = used.group_by(where, "label", maintain_order=True).agg(pl.col("subject_group").n_unique())
+    for (cohort,), classes in sizes.group_by("where", maintain_order=True):
+        few = [f"{n} {label}" for _, label, n in classes.iter_rows() if n < FEW_SUBJECTS]
+        if len(classes) == 1:
+            yield f"{cohort} has only {classes['label'][0]} samples, so it tests half of what matters."
+        elif few:
+            yield f"{cohort} has only {listing(few)} subjects, so its figures are rough."
+    if PAPER in evaluations:
+        yield (
+            "The paper's protocol chooses features on the samples that then test them, so it is optimistic. "
+            "It is there only to compare with published figures."
+        )
+    if warnings_of(published):
+        yield "Some checks of the data gave warnings: see Data quality."
+    yield "The classes' shares were set by the study's design, so a score is not a risk in any clinic."
+
+
+def _model_limits(published: Published, model: str) -> Iterator[str]:
+    metrics = published.rows(METRICS, model=model)
+    nested = metrics.filter(evaluation=NESTED)
+    if figure(nested, "auc", "ci_low") <= 0.5:
+        yield f"{model} is not shown to do better than chance."
+    if figure(nested, "batch_auc") >= 0.6:
+        yield (
+            f"Batch alone tells the classes apart with AUC {number(figure(nested, 'batch_auc'))}. Within "
+            f"batches, {model} has AUC {estimate(nested, 'within_batch_auc')}."
+        )
+    for name in filter(is_validation, in_reading_order(metrics["evaluation"])):
+        rows = metrics.filter(evaluation=name)
+        if figure(rows, "auc") < figure(nested, "auc") - 0.1:
+            yield f"{model} does clearly less well on {name} than in cross-validation."
+        elif figure(rows, "balanced_accuracy") < figure(rows, "auc") - 0.2:
+            yield f"{model} ranks the samples of {name} far better than its threshold divides them."
+    shares = published.rows(STABILITY, model=model, in_signature=True)["share"]
+    if (shares < 0.5).sum() > len(shares) / 2:
+        yield f"Most of the features of {model} were chosen in under half of the folds: others would serve too."

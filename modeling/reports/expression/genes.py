@@ -1,0 +1,197 @@
+"""Changed genes, and the signature genes across groups."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from genomics.interpretation.tables import (
+    COMPARISONS,
+    CORRELATIONS,
+    DIFFERENTIAL_EXPRESSION,
+    GROUP_SUMMARIES,
+    HEAT_MAP,
+)
+from modeling.reports.drawing import plots
+from modeling.reports.drawing.sheet import LINE, PALE, Sheet, colour, fit, measure
+from modeling.reports.expression.samples import classes_of, value_name
+from modeling.reports.page import Block, Chart, Grid, Section
+from modeling.reports.published import Published, distinct
+from modeling.reports.wording import number, p_value
+
+MOST_VOLCANOES, NAMED, LISTED, MOST_ROWS = 6, 10, 20, 25
+QUARTILES = ("low", "q1", "median", "q3", "high")
+
+
+def changed_section(published: Published) -> Section:
+    """A volcano and a table for each contrast, and the heat map."""
+    facts = published.facts("interpretation")
+    charts: list[Block] = []
+    grids: list[Block] = []
+    for contrast in distinct(published.rows(DIFFERENTIAL_EXPRESSION)["contrast"]):
+        tests = (
+            published.rows(DIFFERENTIAL_EXPRESSION, contrast=contrast)
+            .drop_nulls("p_value")
+            .sort("p_value", "gene")
+        )
+        change = "Difference in beta" if facts["scale"] == "beta" else "log2 fold change"
+        if len(tests) and len(charts) < MOST_VOLCANOES:
+            caption = f"Changed: FDR below {facts['fdr']:g}, and a difference above {facts['min_change']:g}."
+            charts.append(
+                Chart(
+                    f"volcano_{contrast}",
+                    f"Volcano: {contrast}",
+                    caption,
+                    _volcano(tests, change, facts["min_change"]),
+                )
+            )
+        rows = [
+            [gene, number(log_fc, 3), p_value(p), p_value(fdr)]
+            for gene, log_fc, p, fdr in tests["gene", "log_fc", "p_value", "fdr"].head(LISTED).rows()
+        ]
+        note = "results.differential_expression has every gene."
+        grids.append(
+            Grid(f"The clearest changes: {contrast}", ["Gene", change, "p", "FDR"], rows, note, folded=True)
+        )
+    return Section("Differential expression", [*charts, *_heat_map(published), *grids])
+
+
+def signature_section(published: Published) -> Section:
+    """The followed genes by class and by clinical group, and their correlations."""
+    blocks = [
+        *group_blocks(published, "gene", value_name(published)),
+        *correlation_blocks(published, "gene", "Correlation among the genes"),
+        *correlation_blocks(published, "field", "Correlation with sample fields"),
+    ]
+    opening = (
+        "These genes were chosen on the same samples, so their p-values between classes only describe them."
+    )
+    return Section(
+        "Signature genes",
+        [opening, *sorted(blocks, key=lambda block: isinstance(block, Grid))] if blocks else [],
+    )
+
+
+def group_blocks(published: Published, kind: str, axis: str) -> Iterator[Block]:
+    """Box plots and Wilcoxon tests of genes or cell types, for each factor."""
+    for factor in distinct(published.rows(GROUP_SUMMARIES, kind=kind)["factor"]):
+        summaries = published.rows(GROUP_SUMMARIES, kind=kind, factor=factor)
+        tests = published.rows(COMPARISONS, kind=kind, factor=factor).sort(
+            "p_value", "feature", maintain_order=True
+        )
+        levels = classes_of(published) if factor == "class" else distinct(summaries["level"])
+        features = distinct(summaries["feature"])[:MOST_ROWS]
+        spreads = {}
+        for level in levels:
+            rows = summaries.filter(level=level)
+            aligned = pl.DataFrame({"feature": features}).join(
+                rows, on="feature", how="left", maintain_order="left"
+            )
+            spreads[f"{level} ({max(rows['n'], default=0)})"] = aligned[QUARTILES].to_numpy()
+        clear = set(tests.filter(pl.col("fdr") < 0.05)["feature"])
+        sheet = plots.boxes([name + " *" * (name in clear) for name in features], spreads, axis)
+        title = f"{'Genes' if kind == 'gene' else 'Cell fractions'} by {factor}"
+        caption = "Median, quartiles and range, with the number of subjects. * Some two groups differ at FDR below 0.05."
+        yield Chart(f"{kind}_by_{factor}", title, caption, sheet)
+        listed = [
+            [
+                row["feature"],
+                f"{row['level_a']}: {number(row['median_a'], 3)}",
+                f"{row['level_b']}: {number(row['median_b'], 3)}",
+                p_value(row["p_value"]),
+                p_value(row["fdr"]),
+            ]
+            for row in tests.head(2 * MOST_ROWS).to_dicts()
+        ]
+        note = "The least p-values of results.group_comparisons."
+        yield Grid(
+            f"Wilcoxon tests by {factor}", ["", "Median", "Median", "p", "FDR"], listed, note, folded=True
+        )
+
+
+def correlation_blocks(published: Published, kind: str, title: str) -> Iterator[Block]:
+    """Spearman's rho of the followed genes with one kind of thing, over all classes."""
+    pairs = published.rows(CORRELATIONS, kind=kind).filter(pl.col("label").is_null())
+    if pairs.is_empty():
+        return
+    genes, others = distinct(pairs["gene"])[:12], distinct(pairs["other"])[:MOST_ROWS]
+    found = {
+        (other, gene): (rho, fdr) for gene, other, rho, fdr in pairs["gene", "other", "rho", "fdr"].rows()
+    }
+    cells = np.array([[found.get((other, gene), (np.nan, 1)) for gene in genes] for other in others])
+    marks = np.where(cells[..., 1] < 0.05, "*", "").tolist()
+    sheet = plots.matrix(others, genes, cells[..., 0], ("Spearman's rho", -1, 1), texts=marks, pitch=18)
+    caption = "All classes together; results.correlations has each class alone too. * FDR below 0.05."
+    yield Chart(f"correlation_{kind}", title, caption, sheet)
+
+
+def _volcano(tests: pl.DataFrame, change: str, least: float) -> Sheet:
+    tests = tests.with_columns(height=-pl.col("p_value").clip(1e-300).log10())
+    styles = {
+        way: plots.dot_style(at) | {"marker": marker, "markersize": 3}
+        for at, (way, marker) in enumerate((("down", "v"), ("up", "^")))
+    }
+    key = [
+        (f"{way.capitalize()} ({len(tests.filter(direction=way)):,})", style) for way, style in styles.items()
+    ]
+    sheet = Sheet(220, key=key)
+    reach = 1.25 * max(tests["log_fc"].abs().to_numpy().max(), least, 1e-3)
+    top = 1.08 * max(tests["height"].to_numpy().max(), 1)
+    # Of the points that would be drawn on top of each other, one is enough.
+    apart = tests.filter(
+        pl.struct(
+            (pl.col("log_fc") / reach * 90).round(), (pl.col("height") / top * 140).round(), "direction"
+        ).is_first_distinct()
+    )
+    for way, style in {
+        None: {"color": PALE, "marker": "s", "markersize": 1.5, "linestyle": ""},
+        **styles,
+    }.items():
+        points = apart.filter(pl.col("direction").eq_missing(way))
+        sheet.axes.plot(points["log_fc"], points["height"], **style)
+    plots.spans(sheet, ([-least, least], [-least, least]), (0, top), **plots.GUIDE)
+    sheet.x_axis(change, (-reach, reach))
+    sheet.y_axis("\N{MINUS SIGN}log10 p", (0, top))
+    _name_points(sheet, tests.head(NAMED)["gene", "log_fc", "height"].rows())
+    return sheet
+
+
+def _name_points(sheet: Sheet, points: list[tuple[str, float, float]]) -> None:
+    """Each name goes beside its point, unless it would cover another name or leave the panel."""
+    taken: list[tuple[float, float, float]] = []
+    for name, *point in points:
+        text, (x, y) = fit(name, 90), sheet.place(*point)
+        for left in (x + 4, x - 4 - measure(text)):
+            right = left + measure(text)
+            free = all(
+                right < start or left > end or abs(y - level) > LINE * 0.8 for start, end, level in taken
+            )
+            if free and sheet.left < left and right < sheet.right + 14:
+                taken.append((left, right, y))
+                sheet.write(left, y, text, ha="left", fontsize=8)
+                break
+
+
+def _heat_map(published: Published) -> Iterator[Chart]:
+    rows, classes = published.rows(HEAT_MAP), classes_of(published)
+    if rows.is_empty():
+        return
+    genes = distinct(rows["gene"])
+    values = rows["z"].to_numpy().reshape(len(genes), -1)
+    label = rows["label"][: values.shape[1]].replace_strict(classes, range(len(classes))).to_numpy()
+    known = np.nan_to_num(values)
+    pattern = np.array([known[:, label == at].mean(axis=1) for at in range(len(classes))])
+    gene_order = np.lexsort((-pattern.max(axis=0), pattern.argmax(axis=0)))
+    sample_order = np.lexsort(((pattern[-1] - pattern[0]) @ known, label))
+    key = [(name, plots.bar_style(at)) for at, name in enumerate(classes)]
+    scale = ("Standard deviations from the gene's mean", -2.5, 2.5)
+    sheet = plots.matrix(
+        [genes[at] for at in gene_order], [], values[gene_order][:, sample_order], scale, pitch=10, key=key
+    )
+    edges = sheet.place(np.r_[0, np.bincount(label).cumsum()] - 0.5, 0)[0]
+    for at in range(len(classes)):
+        sheet.stroke(
+            edges[at : at + 2], [sheet.bottom - 5] * 2, color=colour(at), linewidth=6, solid_capstyle="butt"
+        )
+    caption = "The leading signature genes and the clearest changes, in each training sample, by class."
+    yield Chart("heat_map", "Heat map", caption, sheet)

@@ -1,0 +1,144 @@
+"""How a model chose its features: the Lasso path, RFE and IFS curves, importances and stability."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from modeling.reports.drawing import plots
+from modeling.reports.drawing.sheet import COLOURS, INK, PALE, colour
+from modeling.reports.page import Block, Chart, Grid
+from modeling.reports.published import Published
+from modeling.reports.wording import NOTHING, number
+from modeling.signatures.tables import (
+    LASSO_PATHS,
+    SELECTION_CURVES,
+    SELECTION_SCORES,
+    SELECTION_STEPS,
+    STABILITY,
+)
+from modeling.tables import SIGNATURES
+
+LEADING = 15
+CURVES = {
+    "lasso": ("Lasso cross-validation", "Penalty (lambda)"),
+    "rfe": ("Recursive feature elimination", "Features"),
+    "ifs": ("Incremental feature selection", "Features"),
+}
+SCORES = {"importance": ("Forest importance", "0 to 100"), "mcfs": ("MCFS importance", "relative")}
+
+
+def best_fit(rows: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """The stored model's rows where it has any, else those of the paper's procedure; and which they are."""
+    if "final" in rows["fit"]:
+        return rows.filter(fit="final"), "The stored model."
+    return rows, "The paper's procedure, on all training samples."
+
+
+def blocks(published: Published, model: str) -> Iterator[Block]:
+    """A figure for each step that ran."""
+    paths, whose = best_fit(published.rows(LASSO_PATHS, model=model))
+    if paths["lambda"].n_unique() > 1:
+        yield _lasso_path(model, paths, whose)
+    for step in CURVES:
+        curve, whose = best_fit(published.rows(SELECTION_CURVES, model=model, step=step))
+        if curve["x"].n_unique() > 1:
+            yield _curve(model, step, curve.filter(metric=curve["metric"][0]).sort("x"), whose)
+    for step, (title, scale) in SCORES.items():
+        scores, whose = best_fit(published.rows(SELECTION_SCORES, model=model, step=step))
+        if len(scores):
+            top = scores.sort("score", "feature", descending=[True, False]).head(LEADING)
+            kinds = ["Kept" if kept else "Dropped" for kept in top["kept"]]
+            axis, cutoff = f"{title} ({scale})", top["cutoff"][0]
+            sheet = plots.bars(
+                top["feature"].to_list(),
+                top["score"],
+                axis,
+                kinds=kinds,
+                order=("Kept", "Dropped"),
+                cutoff=cutoff,
+            )
+            caption = (
+                f"{whose} The first {len(top)} of {len(scores):,} features."
+                + " The line is the cutoff." * bool(cutoff)
+            )
+            yield Chart(f"{step}_{model}", title, caption, sheet)
+    yield from _signature(published, model)
+    steps = published.rows(SELECTION_STEPS, model=model).sort("fit", "position")
+    rows = [
+        [
+            "Stored model" if fit == "final" else "Paper's procedure",
+            step,
+            f"{offered:,}",
+            f"{kept:,}",
+            note or "",
+        ]
+        for fit, step, offered, kept, note in steps["fit", "step", "offered", "kept", "note"].rows()
+    ]
+    yield Grid("Selection steps", ["Fit", "Step", "Offered", "Kept", "Note"], rows)
+
+
+def _lasso_path(model: str, paths: pl.DataFrame, whose: str) -> Chart:
+    name = pl.col("feature") if paths["class"].n_unique() == 1 else pl.format("{} ({})", "feature", "class")
+    paths = paths.with_columns(name=name).sort("name", "lambda")
+    entered = paths.filter(pl.col("coefficient") != 0).group_by("name").agg(pl.col("lambda").max())
+    first = entered.sort("lambda", "name", descending=[True, False])["name"][: len(COLOURS) - 1]
+    lines = {
+        each: (rows["lambda"].log10().to_numpy(), rows["coefficient"].to_numpy())
+        for (each,), rows in paths.group_by("name", maintain_order=True)
+    }
+    sheet = plots.lines({each: lines.pop(each) for each in first})
+    if lines:
+        x, y = (np.concatenate([np.r_[line[axis], np.nan] for line in lines.values()]) for axis in (0, 1))
+        sheet.axes.plot(x, y, color=PALE, linewidth=0.7, zorder=1)
+    plots.log_axis(sheet, CURVES["lasso"][1])
+    sheet.y_axis("Coefficient")
+    return Chart(
+        f"lasso_path_{model}", "Lasso path", f"{whose} The first features to enter are named.", sheet
+    )
+
+
+def _curve(model: str, step: str, curve: pl.DataFrame, whose: str) -> Chart:
+    title, axis = CURVES[step]
+    x = (curve["x"].log10() if step == "lasso" else curve["x"]).to_numpy()
+    value, error = curve["value"].to_numpy(), curve["standard_error"].fill_null(0).to_numpy()
+    sheet = plots.lines({"": (x, value)}, marked=len(x) < 30)
+    sheet.axes.fill_between(x, value - error, value + error, color=colour(0), alpha=0.15, linewidth=0)
+    chosen = curve["chosen"].to_numpy()
+    sheet.axes.plot(
+        x[chosen], value[chosen], marker="o", markersize=9, color=INK, fillstyle="none", linestyle=""
+    )
+    if step == "lasso":
+        plots.log_axis(sheet, axis)
+    else:
+        sheet.x_axis(axis, ticks={at: f"{at:g}" for at in x} if x.max() <= 10 else None)
+    sheet.y_axis(curve["metric"][0].replace("_", " ").capitalize())
+    choice = "".join(f" It chose {at:.3g} (ring)." for at in curve.filter("chosen")["x"][:1])
+    band = " The band is one standard error." * bool(error.any())
+    caption = f"{whose}{choice}{band} The choice was made on this curve, so its best value is optimistic."
+    return Chart(f"{step}_{model}", title, caption, sheet)
+
+
+def _signature(published: Published, model: str) -> Iterator[Block]:
+    stability = published.rows(STABILITY, model=model)
+    signature = published.rows(SIGNATURES, model=model).sort("rank")
+    if len(stability):
+        ranked = stability.join(signature.select("feature", "rank"), on="feature", how="left")
+        top = ranked.sort("share", "rank", "feature", descending=[True, False, False], nulls_last=True).head(
+            LEADING
+        )
+        order = ("In the stored model", "Not in it")
+        kinds = [order[not used] for used in top["in_signature"]]
+        sheet = plots.bars(
+            top["feature"].to_list(), top["share"], "Share of outer folds", kinds=kinds, order=order
+        )
+        caption = f"How often nested cross-validation chose each feature: the first {len(top)} of {len(stability):,}."
+        yield Chart(f"stability_{model}", "Stability", caption, sheet)
+    shares = dict(stability["feature", "share"].rows())
+    rows = [
+        [rank, feature, number(importance, 3), f"{shares.get(feature, 0):.0%}" if shares else NOTHING]
+        for rank, feature, importance in signature["rank", "feature", "importance"].rows()
+    ]
+    yield Grid(
+        "The signature", ["Rank", "Feature", "Importance", "Folds that chose it"], rows, folded=len(rows) > 10
+    )

@@ -1,0 +1,72 @@
+"""The sections that every report ends with: the checks, and what ran on which data."""
+
+import platform
+from collections.abc import Callable, Sequence
+from importlib import metadata
+
+from modeling.reports.page import Grid, Points, Section
+from modeling.reports.published import Published
+from modeling.reports.wording import listing
+from warehouse.store.step import Check
+
+
+def warnings_of(published: Published) -> list[Check]:
+    """The checks that failed without blocking the data."""
+    return [check for version in published.versions for check in version.checks if not check.passed]
+
+
+def quality_section(published: Published, count: Callable[[int], str]) -> Section:
+    """The gate's verdicts and the steps' notices. `count` writes a number of rows."""
+
+    def rows(checks: Sequence[Check]) -> list[list[str]]:
+        return [
+            [
+                ".".join(filter(None, (check.table, check.column))),
+                check.description,
+                count(check.failed),
+                count(check.total),
+                *([] if check.passed else [check.detail]),
+            ]
+            for check in checks
+        ]
+
+    header = ["Table", "Expectation", "Breaking it", "Checked"]
+    passed = [check for version in published.versions for check in version.checks if check.passed]
+    warned = warnings_of(published)
+    notices = [f"{version.key}: {notice}" for version in published.versions for notice in version.notices]
+    verdict = "Those below gave a warning." if warned else "None gave a warning."
+    return Section(
+        "Data quality",
+        [
+            f"The data passed every check that would have stopped the study. {verdict}",
+            Grid("Warnings", [*header, "What it means"], rows(warned)),
+            Points("Decisions made on the way", list(dict.fromkeys(notices)), folded=len(notices) > 8),
+            Grid("Checks that passed", header, rows(passed), folded=True),
+        ],
+    )
+
+
+def methods_section(published: Published, libraries: Sequence[str]) -> Section:
+    """Each step's own account of what it did, then the software, seeds and data versions.
+
+    Those of `libraries` that are not installed are left out: XGBoost goes by two names.
+    """
+    versions = published.versions
+    accounts = dict.fromkeys(version.facts["methods"] for version in versions if version.facts.get("methods"))
+    software = [
+        f"{name} {found.version}" for name in libraries for found in metadata.distributions(name=name)
+    ]
+    seeds = sorted({str(version.facts["seed"]) for version in versions if "seed" in version.facts})
+    closing = (
+        f"The analysis ran in Immunolake {metadata.version('immunolake')} on Python "
+        f"{platform.python_version()}, with {listing(software, most=len(software))}."
+    )
+    if seeds:
+        closing += f" The random seed was {listing(seeds)}."
+    steps = [[version.key, version.id, version.facts.get("seed", "")] for version in versions]
+    note = (
+        "A version is a digest of the step's files, settings and code. meta.lineage lists each file's digest."
+    )
+    return Section(
+        "Methods", [*accounts, closing, Grid("Data versions", ["Step", "Version", "Seed"], steps, note)]
+    )

@@ -1,0 +1,46 @@
+"""A study's published tables and facts: all that its report is drawn from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from warehouse.sql import identifier, qualified
+from warehouse.store.version import Version
+from warehouse.tables import Table
+
+
+class Published:
+    """`db` shows the tables of `versions`, which come upstream first."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, study: str, versions: Sequence[Version]) -> None:
+        self.db = db
+        self.study = study
+        self.versions = versions
+        self._read: dict[str, pl.DataFrame] = {}
+
+    def has(self, table: Table) -> bool:
+        """Whether any step wrote the table."""
+        return any(table.name in version.tables for version in self.versions)
+
+    def rows(self, table: Table, **equal: Any) -> pl.DataFrame:
+        """The study's rows, in the order written, that have the given values. There may be none."""
+        if table.name not in self._read:
+            nothing = ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind, _ in table.columns)
+            source = qualified(table.name) if self.has(table) else f"(SELECT {nothing})"
+            self._read[table.name] = self.query(f"SELECT * FROM {source} WHERE study = ?", self.study)
+        return self._read[table.name].filter(**equal) if equal else self._read[table.name]
+
+    def query(self, statement: str, *parameters: Any) -> pl.DataFrame:
+        """For a table too large to read whole."""
+        return self.db.execute(statement, parameters).pl()
+
+    def facts(self, step: str) -> dict[str, Any]:
+        """What the study's step of one kind, such as `cohorts`, recorded."""
+        return next((version.facts for version in self.versions if version.key == f"{step}/{self.study}"), {})
+
+
+def distinct(column: pl.Series) -> list[Any]:
+    """Its values but NULL, in the order in which they first come."""
+    return column.drop_nulls().unique(maintain_order=True).to_list()
