@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from warehouse.errors import ConfigError, choices
 from warehouse.settings import Settings
-from warehouse.text import read_text
+from warehouse.text.source import read_text
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
