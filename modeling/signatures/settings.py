@@ -20,66 +20,74 @@ class MethodOptions(Settings):
 
 
 class LassoForestOptions(MethodOptions):
-    """limma, Lasso, forest elimination and a random forest."""
+    """limma, the Lasso and a random forest."""
 
-    fdr: float = Field(0.05, gt=0, le=1)
+    fdr: float = Field(default=0.05, gt=0, le=1)
     """limma keeps features below this false discovery rate."""
-    min_change: float | None = Field(None, ge=0)
-    """And above this difference between classes. Default: 1 in log2 expression (0.5 when portable), and
-    0.05 in methylation betas."""
-    trees: int = Field(500, ge=10)
+    min_change: float | None = Field(default=None, ge=0)
+    """And above this difference between classes. Default: 1 in log2 expression and 0.05 in methylation
+    betas; when portable, 0.3 and 0.02."""
+    trees: int = Field(default=500, ge=10)
     """Trees in each forest."""
-    folds: int = Field(10, ge=2)
+    folds: int = Field(default=10, ge=2)
     """Inner folds, for lambda, the elimination and mtry."""
-    repeats: int = Field(5, ge=1)
+    repeats: int = Field(default=5, ge=1)
     """Repeats of those folds, for the paper's elimination and mtry."""
-    importance: float = Field(80, ge=0, lt=100)
+    importance: float = Field(default=80, ge=0, lt=100)
     """The paper's procedure keeps features above this forest importance, on a scale of 0 to 100."""
 
 
 class BorutaSvmOptions(MethodOptions):
     """Boruta, Monte Carlo feature selection, incremental feature selection and an SVM."""
 
-    iterations: int = Field(100, ge=10)
+    iterations: int = Field(default=100, ge=10)
     """The most rounds of Boruta."""
-    trees: int | None = Field(None, ge=10)
+    trees: int | None = Field(default=None, ge=10)
     """Trees in each round. Default: enough for each feature to be tried about 100 times."""
-    subsets: int | None = Field(None, ge=10)
+    subsets: int | None = Field(default=None, ge=10)
     """MCFS's random feature subsets, s. Default: enough for each feature to be in about 100."""
-    permutations: int = Field(20, ge=3)
+    permutations: int = Field(default=20, ge=3)
     """Label permutations behind MCFS's cutoff."""
-    max_features: int = Field(1000, ge=1)
+    max_features: int = Field(default=1000, ge=1)
     """The longest signature that incremental selection tries."""
-    cost: float = Field(1.0, gt=0)
+    cost: float = Field(default=1.0, gt=0)
     """The SVM's C."""
 
 
 class MaxLogisticOptions(MethodOptions):
     """Competing logistic factors, found by the S4 search."""
 
-    factors: int = Field(3, ge=1, le=6)
+    factors: int = Field(default=3, ge=1, le=6)
     """The most competing factors, G."""
-    factor_size: int = Field(3, ge=1, le=6)
+    factor_size: int = Field(default=3, ge=1, le=6)
     """The most features in one factor."""
-    max_features: int = Field(6, ge=1, le=20)
+    max_features: int = Field(default=6, ge=1, le=20)
     """The most distinct features in the rule."""
 
 
 class Evaluation(Settings):
     """How every model of the study is validated."""
 
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
     """Outer folds of nested_cv, stratified by class and grouped by subject and duplicate."""
-    holdout: float = Field(0.0, ge=0, le=0.5)
+    holdout: float = Field(default=0.0, ge=0, le=0.5)
     """A share of the training subjects to set aside before anything is learned, scored as `holdout`."""
-    permutations: int = Field(0, ge=0)
+    permutations: int = Field(default=0, ge=0)
     """Repeat nested_cv this many times on shuffled labels, for the metric `permutation_p`."""
     paper_protocol: bool = True
     """Also run the paper's optimistic procedure."""
     refit: tuple[str, ...] = ()
     """Validations on which the signature is also refitted and cross-validated, as `<name>_refit`."""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds the folds and every random step."""
+
+    def own_names(self) -> set[str]:
+        """The names of the evaluations that these settings add."""
+        return {
+            "leave_series_out",
+            *["holdout"] * bool(self.holdout),
+            *(f"{name}_refit" for name in self.refit),
+        }
 
 
 class SignatureModels(Settings):

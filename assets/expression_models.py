@@ -1,0 +1,41 @@
+"""The steps that train an expression study's signature models."""
+
+from genomics.expression.settings import ExpressionDesign
+from modeling.signatures.settings import SignatureModels
+from warehouse.errors import ConfigError, choices
+from warehouse.store.build import Build
+from warehouse.store.step import Step
+
+
+def expression_model_steps(study: str, design: ExpressionDesign, models: SignatureModels) -> list[Step]:
+    """`models/<study>/<model>` for each model. One model's options do not version another."""
+    for name in models.evaluation.refit:
+        if name not in design.validations:
+            raise ConfigError(
+                f"studies/{study}.yaml: evaluation.refit names '{name}', which is not under `validate`. "
+                + choices(name, design.validations)
+            )
+    for name in design.validations.keys() & models.evaluation.own_names():
+        raise ConfigError(
+            f"studies/{study}.yaml: '{name}' names a built-in evaluation. Rename that validation."
+        )
+    return [_model_step(study, name, models) for name in models.models]
+
+
+def _model_step(study: str, name: str, models: SignatureModels) -> Step:
+    options = getattr(models, name)
+
+    def train(build: Build) -> None:
+        from modeling.signatures.staging import stage_model
+
+        stage_model(build, study, name, options, models.evaluation)
+
+    return Step(
+        f"models/{study}/{name}",
+        f"{type(options).__doc__} Validated by nested cross-validation.",
+        train,
+        kinds=("scikitlearn", "numpy"),
+        settings=[options, models.evaluation],
+        upstream=(f"features/{study}",),
+        held=True,
+    )

@@ -1,0 +1,41 @@
+"""Scoring new samples with a stored signature model."""
+
+import polars as pl
+
+from assets.series import series_step
+from genomics.expression.data import load_series, series_scale
+from genomics.expression.settings import SeriesSource
+from modeling.signatures.model import SignatureModel, load
+from warehouse.errors import ConfigError
+from warehouse.store.runner import run_steps
+from warehouse.store.store import Store
+from warehouse.store.version import Version
+
+NEW_SERIES = "(new)"
+"""No project may name a series so, and so a scored file never gets a training batch's correction."""
+
+
+def score_samples(store: Store, model: Version, series: str | SeriesSource) -> pl.DataFrame:
+    """A row for each sample of one of the project's series, or of a file read through the same step."""
+    frozen = load(model.directory)
+    if isinstance(series, str):
+        published = store.published().get(f"geo/{series}")
+        if published is None:
+            raise ConfigError(
+                f"The series {series} has not been read yet. Run `immunolake run --until sources`."
+            )
+        scores = _score(store, frozen, published, series)
+    else:
+        with store.scratch() as temporary:
+            step = series_step(store.root, NEW_SERIES, series)
+            read = run_steps(temporary, [step], store.tell)[step.key]
+            scores = _score(store, frozen, read, series.path or series.accession or NEW_SERIES)
+    return scores.with_columns(model_version=pl.lit(model.id))
+
+
+def _score(store: Store, model: SignatureModel, series: Version, name: str) -> pl.DataFrame:
+    samples = load_series(series, model.genes, model.level)
+    model.check_scale(series_scale(series), name)
+    for notice in model.check(samples.values, name):
+        store.tell(notice)
+    return model.score_samples(samples)

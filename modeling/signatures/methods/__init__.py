@@ -1,0 +1,1 @@
+"""The signature methods: each a recipe of estimators. `registry` lists them."""
