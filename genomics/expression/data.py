@@ -11,11 +11,13 @@ from genomics.expression.long_form import read_long
 from genomics.expression.settings import Level
 from genomics.expression.stored import StoredSeries
 from genomics.expression.tables import STUDY_SAMPLES
+from warehouse.feature_tables import FEATURES
 from warehouse.store.version import Version
 
 StoredScale = Literal["log", "counts", "beta"]
 """Log2 intensities, log2 counts per million, or methylation betas."""
-_PER_SAMPLE = ("values", "sample_id", "series", "label", "group", "batch")
+_TEXT = ("sample_id", "series", "label", "label_text", "batch")
+_PER_SAMPLE = ("values", "group", *_TEXT)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Samples:
     series: np.ndarray
     label: np.ndarray
     """The class's name. It is empty in a series that is only scored."""
+    label_text: np.ndarray
+    """The value of the label's field, before `map`."""
     group: np.ndarray
     """An integer shared by the samples of one subject and by their duplicates."""
     batch: np.ndarray
@@ -54,6 +58,8 @@ class ExpressionData:
     train: Samples
     validations: dict[str, Samples]
     """By evaluation. None holds a training subject, or a duplicate of a training sample."""
+    fixed: tuple[str, ...] | None = None
+    """The genes that the study lists, if it does, as `genes` spells them."""
 
 
 def load_study(version: Version) -> ExpressionData:
@@ -63,7 +69,7 @@ def load_study(version: Version) -> ExpressionData:
     (part,) = version.parts(table)
     used = pl.read_parquet(version.parts(STUDY_SAMPLES.name), glob=False).filter(pl.col("left_out").is_null())
     column = {(series, sample): at for at, (series, sample) in enumerate(facts["samples"])}
-    genes = tuple(facts["genes"])
+    genes = tuple(pl.read_parquet(version.parts(FEATURES.name), glob=False)["feature"])
 
     def samples(rows: pl.DataFrame) -> Samples:
         rows = rows.sort("series", "sample_id")
@@ -74,12 +80,15 @@ def load_study(version: Version) -> ExpressionData:
                 values[:, block] = found[:, columns].T
         else:
             values = pl.read_parquet(part, glob=False)[columns, 2:].to_numpy(order="c", writable=True)
-        text = {name: np.array(rows[name].to_list()) for name in ("sample_id", "series", "label", "batch")}
+        text = {name: np.array(rows[name].to_list()) for name in _TEXT}
         return Samples(values, genes, group=rows["subject_group"].to_numpy(), **text)
 
     validations = {name: samples(used.filter(role="validate", entry=name)) for name in facts["validations"]}
     train = samples(used.filter(role="train"))
-    return ExpressionData(tuple(facts["classes"]), genes, facts["scale"], facts["level"], train, validations)
+    fixed = facts["fixed"] and tuple(facts["fixed"])
+    return ExpressionData(
+        tuple(facts["classes"]), genes, facts["scale"], facts["level"], train, validations, fixed
+    )
 
 
 def load_series(version: Version, genes: Sequence[str], level: Level = "genes") -> Samples:
@@ -87,10 +96,10 @@ def load_series(version: Version, genes: Sequence[str], level: Level = "genes") 
     series = StoredSeries(version)
     series.require_values()
     count = len(series.samples)
-    names = np.full(count, series.name)
+    names, blank = np.full(count, series.name), np.full(count, "")
     values = np.ascontiguousarray(series.values(genes, level).T)
     return Samples(
-        values, tuple(genes), np.array(series.samples), names, np.full(count, ""), np.arange(count), names
+        values, tuple(genes), np.array(series.samples), names, blank, blank, np.arange(count), names
     )
 
 

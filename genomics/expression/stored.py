@@ -24,6 +24,8 @@ class StoredSeries:
         self.name = version.key.removeprefix("geo/")
         self.samples: list[str] = version.facts["samples"]
         """The samples that have values, in the order of the matrix's columns."""
+        self.listed: list[str] = version.facts["listed"]
+        """Those, and the samples that have fields only."""
 
     def require_values(self) -> None:
         """Refuse a series that has sample fields only."""
@@ -35,13 +37,16 @@ class StoredSeries:
         return pl.read_parquet(self.version.parts(PROBES.name), glob=False)
 
     def _row_names(self, level: Level) -> pl.Series:
-        if level == "probes":
+        if level == "probes" and (self.version.directory / PROBE_VALUES).exists():
             return self._probes["probe"]
-        return self._probes.drop_nulls("gene").unique("gene").sort("gene")["symbol"]
+        genes = self._probes.drop_nulls("gene").unique("gene", keep="first").sort("gene")
+        return genes["probe" if level == "probes" else "symbol"]
 
     def names(self, level: Level = "genes") -> list[str]:
-        """The features that it measures, sorted, and unique ignoring case."""
-        names = self._row_names(level).drop_nulls().sort()
+        """The features that it has a value for, sorted, and unique ignoring case."""
+        names = (
+            self._probes.filter("measured")["probe" if level == "probes" else "symbol"].drop_nulls().sort()
+        )
         return names.filter(names.str.to_uppercase().is_first_distinct()).to_list()
 
     def _blocks(self, level: Level) -> Iterator[tuple[slice, np.ndarray]]:

@@ -36,6 +36,7 @@ PROBES = Table(
         Column("gene", "VARCHAR", "Its gene in geo.expression, or NULL where the row is left out"),
         Column("symbol", "VARCHAR", "The name by which studies match that gene between series"),
         Column("decision", "VARCHAR", "kept, renamed by id or alias, or why it is left out"),
+        Column("measured", "BOOLEAN", "Some sample has a value in this row"),
     ),
 )
 ARRAYS = Table(
@@ -83,6 +84,8 @@ STUDY_SAMPLES = Table(
         SERIES,
         SAMPLE,
         Column("label", "VARCHAR", "Its class"),
+        Column("label_text", "VARCHAR", "The value of the label's field, before it is mapped"),
+        Column("subject", "VARCHAR", "The value of the subject's field"),
         Column("subject_group", "BIGINT", "Shared by the samples of one subject, and by their duplicates"),
         Column("batch", "VARCHAR", "Its series, and its batch in that series"),
         Column("left_out", "VARCHAR", "Why it is not used, or NULL where it is"),

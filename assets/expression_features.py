@@ -1,0 +1,44 @@
+"""The step that gathers an expression study's labelled samples and their features."""
+
+from pathlib import Path
+
+from expectations.gate import USER_FILE, judge, user_checks
+from genomics.expression.settings import ExpressionDesign
+from warehouse.store.build import Build
+from warehouse.store.step import Check, Step
+
+
+def expression_feature_step(root: Path, study: str, design: ExpressionDesign) -> Step:
+    """`features/<study>`, which `genomics.expression.data.load_study` reads."""
+    table = f"features.{study}"
+
+    def gather(build: Build) -> None:
+        from genomics.expression.study import stage_study
+
+        stage_study(build, study, design)
+
+    def gate(build: Build) -> list[Check]:
+        from expectations.expression import batch_rules, feature_rules, sample_rules
+        from genomics.expression.confounding import CrossTable
+
+        samples = build.db.sql("FROM geo.study_samples").pl()
+        rules = [
+            *sample_rules(table, samples, list(design.classes), list(design.validations)),
+            *feature_rules(table, build.facts["missing"], build.facts["feature_count"]),
+        ]
+        train = samples.filter(samples["left_out"].is_null(), role="train")
+        if len(train):
+            cross = CrossTable.of(train["batch"].to_numpy(), train["label"].to_numpy())
+            rules += batch_rules(table, cross.confounded(), cross.association(), str(cross))
+        return judge(build, rules) + user_checks(build, root / USER_FILE, [table])
+
+    return Step(
+        f"features/{study}",
+        f"The labelled samples of the study {study}, over the {design.features} that it uses",
+        gather,
+        kinds=("numpy", "parquet"),
+        settings=design,
+        files=lambda: [root / USER_FILE],
+        upstream=tuple(f"geo/{name}" for name in design.series_names()),
+        gate=gate,
+    )

@@ -1,0 +1,53 @@
+"""The steps that read each series, and the one that finds the samples that series share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from expectations.gate import USER_FILE, judge, user_checks
+from genomics.expression.settings import SeriesSource
+from genomics.expression.tables import DUPLICATES, EXPRESSION
+from warehouse.store.build import Build
+from warehouse.store.step import Check, Step
+
+
+def series_step(root: Path, name: str, source: SeriesSource) -> Step:
+    """`geo/<name>`: the series' rows of geo.samples, geo.expression and the record of how they were made."""
+
+    def read(build: Build) -> None:
+        from genomics.expression.staging import stage_series
+
+        stage_series(build, root, name, source)
+
+    def gate(build: Build) -> list[Check]:
+        from expectations.expression import series_rules
+
+        return judge(build, series_rules(build)) + user_checks(
+            build, root / USER_FILE, list(build.staged.tables)
+        )
+
+    return Step(
+        f"geo/{name}",
+        f"The sample fields and gene-level values of the series {name}",
+        read,
+        kinds=("polars", "parquet"),
+        settings=source,
+        files=lambda: [root / path for path in (*source.local_files(), USER_FILE)],
+        gate=gate,
+    )
+
+
+def duplicates_step(names: Sequence[str]) -> Step:
+    """`geo/duplicates`. No study depends on it, so that one bad series stops only the studies that use it."""
+
+    def find(build: Build) -> None:
+        from genomics.expression.duplicates import find_duplicates
+        from genomics.expression.stored import StoredSeries
+
+        found = find_duplicates([StoredSeries(build.upstream(f"geo/{name}")) for name in names])
+        build.shown["pairs"] = build.write(DUPLICATES, [pair._asdict() for pair in found])
+        build.trace(DUPLICATES.name, "correlation", EXPRESSION.name, "value")
+        if found:
+            build.notice(f"{len(found)} pairs of samples are shared between series. See geo.duplicates.")
+
+    upstream = tuple(f"geo/{name}" for name in sorted(names))
+    return Step("geo/duplicates", DUPLICATES.doc, find, kinds=("numpy",), upstream=upstream)

@@ -1,0 +1,1 @@
+"""Affymetrix CEL and CDF files, and MAS5."""

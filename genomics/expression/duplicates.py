@@ -1,0 +1,109 @@
+"""Finding the samples that two series share, by accession and by their values."""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from genomics.expression.array_quality import medians
+from genomics.expression.stored import StoredSeries
+
+LEAST_CORRELATION = 0.95
+"""After centring, one array in two lupus series correlates at 0.99, and a patient's other visits below 0.91."""
+CLOSER = 4
+"""How many times nearer than to other samples. Unrelated samples of one cell type also correlate highly."""
+FEWEST_GENES = 50
+MOST_GENES = 2000
+_ACCESSION = re.compile(r"(?i)GSM\d+")
+
+
+class Duplicate(NamedTuple):
+    """A row of geo.duplicates."""
+
+    series_a: str
+    sample_a: str
+    series_b: str
+    sample_b: str
+    evidence: str
+    correlation: float | None
+
+
+def accession(sample: str) -> str | None:
+    """The GEO accession within a sample's name."""
+    found = _ACCESSION.search(sample)
+    return found[0].upper() if found else None
+
+
+def find_duplicates(series: Sequence[StoredSeries]) -> list[Duplicate]:
+    """Every shared sample of every two series. Only an accession, not any equal name, shows one sample."""
+    ordered = sorted(series, key=lambda each: each.name)
+    names = {each.name: {name.upper() for name in each.names()} for each in ordered if each.samples}
+    found = []
+    for a, b in combinations(ordered, 2):
+        shared = sorted(names.get(a.name, set()) & names.get(b.name, set()))
+        genes = shared[:: max(1, len(shared) // MOST_GENES)]
+        pairs = matching_samples(a.values(genes), b.values(genes)) if len(genes) >= FEWEST_GENES else {}
+        by_values = {(a.samples[i], b.samples[j]): r for (i, j), r in pairs.items()}
+        in_b = {accession(sample): sample for sample in b.listed}
+        by_name = {(sample, in_b[key]) for sample in a.listed if (key := accession(sample)) and key in in_b}
+        for pair in sorted(by_name | by_values.keys()):
+            evidence = "accession" if pair in by_name else "values"
+            found.append(Duplicate(a.name, pair[0], b.name, pair[1], evidence, by_values.get(pair)))
+    return found
+
+
+def matching_samples(a: np.ndarray, b: np.ndarray) -> dict[tuple[int, int], float]:
+    """The columns of `a` and of `b`, both genes by samples, that are one array, with their correlation.
+
+    A copy that was rescaled keeps its ranks. One that was batch-corrected gene by gene keeps its departures
+    from each gene's mean, and most exactly where that mean is taken over the shared samples alone.
+    """
+    usable = (np.isnan(a).mean(axis=1) <= 0.2) & (np.isnan(b).mean(axis=1) <= 0.2)
+    if usable.sum() < FEWEST_GENES:
+        return {}
+    a, b = a[usable], b[usable]
+    measured = np.outer(np.isnan(a).mean(axis=0) < 0.5, np.isnan(b).mean(axis=0) < 0.5)
+    a, b = (np.where(np.isnan(x), medians(x.T)[:, None], x) for x in (a, b))
+    ranks_a, ranks_b = rankdata(a, axis=0), rankdata(b, axis=0)
+    centre = np.hstack([ranks_a, ranks_b]).mean(axis=1, keepdims=True)
+    pairs = _standing_out(_correlations(ranks_a - centre, ranks_b - centre))
+    if min(a.shape[1], b.shape[1]) >= 4:
+        r = _centred_correlations(a, b, slice(None), slice(None))
+        pairs |= _standing_out(r)
+        for least in (0.6, 0.85):
+            best = r.argmax(axis=1)
+            rows = np.flatnonzero((r.argmax(axis=0)[best] == np.arange(len(r))) & (r.max(axis=1) > least))
+            if len(rows) < 4:
+                break
+            r = _centred_correlations(a, b, rows, best[rows])
+            pairs |= _standing_out(r)
+    pairs |= dict.fromkeys(map(tuple, np.argwhere(_correlations(ranks_a, ranks_b) > 1 - 1e-7).tolist()), 1.0)
+    return {pair: min(r, 1.0) for pair, r in pairs.items() if measured[pair]}
+
+
+def _centred_correlations(
+    a: np.ndarray, b: np.ndarray, in_a: np.ndarray | slice, in_b: np.ndarray | slice
+) -> np.ndarray:
+    return _correlations(
+        a - a[:, in_a].mean(axis=1, keepdims=True), b - b[:, in_b].mean(axis=1, keepdims=True)
+    )
+
+
+def _correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+    return a.T @ b / np.maximum(np.outer(np.linalg.norm(a, axis=0), np.linalg.norm(b, axis=0)), 1e-12)
+
+
+def _standing_out(r: np.ndarray) -> dict[tuple[int, int], float]:
+    """Each side's yardstick is its third-nearest sample, since the second may be a further copy."""
+    distance = 1 - r
+    few = max(r.shape) <= 6  # then perhaps no other sample is of the same kind
+    found = r >= (0.995 if few else LEAST_CORRELATION)
+    for axis in (0, 1):
+        if r.shape[axis] > 1:
+            rank = 2 if r.shape[axis] > 6 else 1
+            found &= distance * CLOSER <= np.partition(distance, rank, axis=axis).take([rank], axis=axis)
+    return {(i, j): float(r[i, j]) for i, j in np.argwhere(found).tolist()}

@@ -1,0 +1,52 @@
+"""An expression study as an AnnData file."""
+
+from pathlib import Path
+
+import anndata
+import duckdb
+import numpy as np
+import polars as pl
+
+from warehouse import sql
+
+_SAMPLES = """
+-- Each sample once, with every evaluation that it serves.
+SELECT series, sample_id, min(role) AS role, string_agg(entry, ', ' ORDER BY entry) AS entry, min(label) AS label,
+       min(subject_group) AS subject_group, min(batch) AS batch
+FROM geo.study_samples WHERE study = ? AND left_out IS NULL GROUP BY ALL ORDER BY series, sample_id
+"""
+_FIELDS = """
+SELECT series, sample_id, replace(field, '/', '_') AS field, string_agg(value, '; ' ORDER BY value) AS value
+FROM geo.samples SEMI JOIN (FROM geo.study_samples WHERE study = ?) USING (series, sample_id)
+GROUP BY ALL ORDER BY field
+"""
+
+
+def export_anndata(db: duckdb.DuckDBPyConnection, study: str, path: Path) -> None:
+    """Write samples by features, with labels and sample fields in `obs`. A field named like a label gets `_field`."""
+    samples = db.sql(_SAMPLES, params=[study]).pl()
+    features = db.sql(
+        "SELECT feature, source, unit FROM meta.features WHERE study = ? ORDER BY 1", params=[study]
+    ).pl()
+    values = _values(db, study, samples.select("series", "sample_id"), features["feature"])
+    fields = db.sql(_FIELDS, params=[study]).pl()
+    fields = fields.with_columns(pl.col("field").replace({name: f"{name}_field" for name in samples.columns}))
+    wide = fields.pivot("field", index=["series", "sample_id"], values="value")
+    obs = samples.join(wide, ["series", "sample_id"], "left", maintain_order="left")
+    names = obs["sample_id"] if obs["sample_id"].is_unique().all() else obs["series"] + "/" + obs["sample_id"]
+    table = obs.to_pandas().set_axis(names.to_list())
+    table = table.astype({name: "category" for name, kind in obs.schema.items() if kind == pl.String})
+    var = features.drop("feature").to_pandas().set_axis(features["feature"].to_list())
+    anndata.AnnData(values, obs=table, var=var, uns={"study": study}).write_h5ad(path)
+
+
+def _values(db: duckdb.DuckDBPyConnection, study: str, keys: pl.DataFrame, features: pl.Series) -> np.ndarray:
+    table = sql.qualified(f"features.{study}")
+    if db.sql(f"FROM {table}").columns[2:] != ["feature", "value"]:
+        return db.sql(f"FROM {table} ORDER BY series, sample_id").pl()[features.to_list()].to_numpy()
+    values = np.full((len(keys), len(features)), np.nan)
+    rows, columns = keys.with_row_index("row"), features.to_frame().with_row_index("column")
+    for batch in db.sql(f"FROM {table}").to_arrow_reader(1 << 20):
+        cells = pl.DataFrame(batch).join(rows, ["series", "sample_id"]).join(columns, "feature")
+        values[cells["row"].to_numpy(), cells["column"].to_numpy()] = cells["value"].to_numpy()
+    return values

@@ -1,0 +1,98 @@
+"""Which columns of a table are samples, and which sample each one is."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+
+from genomics.expression.duplicates import accession
+from genomics.expression.formats.annotation import NAME_COLUMNS
+from genomics.expression.formats.series_file import Sheet
+from warehouse.delimited import fold
+from warehouse.errors import InputError
+
+_STATISTIC = re.compile(
+    r"pval|qval|padj|adjp|fdr|foldchange|log2?fc|logcpm|lfcse|basemean|aveexpr|detection|stderr|stdev|nbeads"
+    r"|narrays|(min|max)signal|(un)?methylated(signal|intensity)|abscall|entrez|signal[ab]$"
+)
+_ANNOTATION = re.compile(
+    r"(gene|transcript|tx|exon|exonic|effective|cds|probe)?"
+    r"(id|length|len|start|end|stop|width|size|strand|chr|chrom|chromosome|seqnames?|position|pos|locus|description"
+    r"|biotype|type|name)(bp|position)?|arrayaddress(id)?|mapinfo|gc(content)?|stat|fc|mean|average|median|sum|total|sd"
+)
+_UNIT = re.compile(
+    r"(?i)^(counts?|fpkm|rpkm|tpm|cpm|avg_signal)[ ._-]+|([ ._:-]+(avg[ ._]signal|avg[ ._]beta|(raw|read|expected)?[ ._]?counts?"
+    r"|fpkm|rpkm|tpm|cpm|cel|bam|sorted|fastq|fq|txt|gz|Aligned|sortedByCoord|out|genes|results))+$"
+)
+
+
+def is_annotation(column: str) -> bool:
+    """Whether a column's name is that of a statistic or an annotation."""
+    name = fold(re.sub(r"_\d+$", "", column) if _STATISTIC.search(fold(column)) else column)
+    return bool(_STATISTIC.search(name) or _ANNOTATION.fullmatch(name)) or name in NAME_COLUMNS
+
+
+def _stem(name: str) -> str:
+    """Less a folder, a unit and a file's ending, and the X that R puts before a digit."""
+    words = re.findall(r"[^\W_]+", _UNIT.sub("", name.rsplit("/", 1)[-1]).casefold())
+    return re.sub(r"^x(?=\d)", "", " ".join(words))
+
+
+def _digits(name: str) -> str | None:
+    """Spreadsheets drop the zeros before a number."""
+    return name.lstrip("0") if name.isdecimal() else None
+
+
+def match_columns(columns: Sequence[str], sheet: Sheet, file: str) -> dict[str, str]:
+    """The sample of each column that has one: by id, by accession, or by the field that matches most columns."""
+    listed = set(sheet.samples)
+    matched = {column: column for column in columns if column in listed}
+    rest = [column for column in columns if column not in matched and not is_annotation(column)]
+    by_id = [(sample, sample) for sample in sheet.samples]
+    for key in (accession, _stem, fold, _digits):
+        matched = _pair(rest, by_id, key) | matched
+    if len(matched) < len(listed) and (rest := [column for column in rest if column not in matched]):
+        options = [{}]
+        for _, rows in sheet.fields.group_by("field", maintain_order=True):
+            texts = rows.select("value", "sample_id").rows()
+            options += [_pair(rest, texts, _stem), _within(rest, texts)]
+        best = max(options, key=len)
+        if not matched or len(best) >= len(listed) - len(matched):
+            matched |= {column: sample for column, sample in best.items() if sample not in matched.values()}
+    claimed: dict[str, str] = {}
+    for column, sample in matched.items():
+        if claimed.setdefault(sample, column) != column:
+            raise InputError(
+                f"{file}: the columns '{claimed[sample]}' and '{column}' are both sample {sample}. "
+                "Remove one, or list the columns to read under `columns:`."
+            )
+    return matched
+
+
+def _pair(
+    columns: Sequence[str], texts: Sequence[tuple[str, str]], key: Callable[[str], Hashable]
+) -> dict[str, str]:
+    samples: dict[Hashable, set[str]] = {}
+    for text, sample in texts:
+        samples.setdefault(key(text), set()).add(sample)
+    found = {column: samples.get(key(column), ()) for column in columns if key(column)}
+    return {column: next(iter(own)) for column, own in found.items() if len(own) == 1}
+
+
+def _within(columns: Sequence[str], texts: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """GEO's convention for a column's name is in brackets in the title, or after a colon in the description."""
+    inner = [
+        (part, sample)
+        for text, sample in texts
+        for part in re.findall(r"[\[(:]([^\[\]():]{1,80})(?=[\])]|$)", text)
+    ]
+    return _pair(columns, inner, _stem)
+
+
+def look_alike(column: str, matched: Sequence[str]) -> bool:
+    """Whether a column is named like those that are known to be samples."""
+    shapes = {re.sub(r"\d+", "0", name) for name in matched}
+    return bool(accession(column)) or re.sub(r"\d+", "0", column) in shapes
+
+
+def sample_name(column: str) -> str:
+    """What to call a column that no sample table names."""
+    return re.sub(r"(?i)[.:_ ]avg[._ ](signal|beta)$", "", column)

@@ -1,0 +1,173 @@
+"""Plain tables: values with a column for each sample, and sample tables with a row for each."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from genomics.expression.duplicates import accession
+from genomics.expression.formats.annotation import NAME_COLUMNS
+from genomics.expression.formats.sample_columns import is_annotation, look_alike, match_columns, sample_name
+from genomics.expression.formats.series_file import FIELD_SCHEMA, SeriesFile, Sheet, stack_rows
+from warehouse.delimited import Source, as_text, fold, matrix_blocks, parse_numbers, read_table, sniff
+from warehouse.errors import ConfigError, InputError, choices
+
+_ROW_NUMBER_HEADER = re.compile(r"(?i)column_1|x|unnamed: 0|index|\.\.\.1|#|no\.?|row")
+
+
+def read_sheet(source: Source) -> Sheet:
+    """A sample table. Its first column holds the sample ids."""
+    table = _without_row_numbers(read_table(source))
+    table = table.unique(maintain_order=True)
+    ids = table.to_series()
+    if table.is_empty() or table.width < 2:
+        raise InputError(
+            f"{source.name} needs a header, and a row for each sample with its id and its fields."
+        )
+    if (repeated := ids.drop_nulls().filter(ids.drop_nulls().is_duplicated())).len():
+        raise InputError(
+            f"{source.name} lists '{repeated[0]}' twice with different fields. Its first column, '{ids.name}', "
+            "must hold the sample ids, each once."
+        )
+    fields = [
+        table.select(sample_id=ids, field=pl.lit(column.name), value=column)
+        for column in table.get_columns()[1:]
+    ]
+    return Sheet(ids.drop_nulls().to_list(), pl.concat(fields).drop_nulls().cast(pl.Schema(FIELD_SCHEMA)))
+
+
+def read_value_table(source: Source, sheet: Sheet, columns: Sequence[str] | None) -> SeriesFile:
+    """A table whose first column holds the row ids. `columns` names the samples, or else their names tell."""
+    source = as_text(source)
+    blocks = (block for block in matrix_blocks(source) if len(block))
+    first = next(blocks, None)
+    if first is None or first.width < 2:
+        raise InputError(f"{source.name} needs a header, and a row for each gene or probe with its values.")
+    written = sniff(source).columns
+    _check_header(source.name, written)
+    filled = [
+        column for column, name in zip(first.get_columns(), written, strict=True) if name or column.count()
+    ]
+    kept = _without_row_numbers(pl.DataFrame(filled)).columns
+    frames: Iterator[pl.DataFrame] = (
+        block[kept].cast({kept[0]: pl.String}) for block in chain([first], blocks)
+    )
+    first = first[kept]
+    if first.to_series().cast(pl.String).str.contains(r"^-?\d+[.,]\d*[1-9]").sum() > len(first) / 2:
+        raise InputError(
+            f"The first column of {source.name} holds values. It must hold the gene or probe ids."
+        )
+    if _samples_are_rows(first, sheet):
+        first = _transposed(pl.concat(frames, how="vertical_relaxed"), source.name)
+        frames = iter([first])
+    samples = _choose_samples(first, sheet, columns, source.name)
+    folded = {
+        fold(name): name
+        for name in first.columns[1:]
+        if first[name].dtype == pl.String and name not in samples
+    }
+    symbols = next((folded[key] for key in NAME_COLUMNS if key in folded), None)
+    ids, names = [], []
+
+    def numbers() -> Iterator[np.ndarray]:
+        for frame in frames:
+            frame = frame.drop_nulls(frame.columns[0])
+            ids.append(frame.to_series())
+            names.append(frame[symbols or frame.columns[0]].cast(pl.String))
+            yield _numbers(frame[list(samples)], source.name)
+
+    values = stack_rows(source.name, numbers(), len(samples))
+    file = SeriesFile(
+        source.name, "table", sheet, pl.concat(ids), list(samples.values()), values, first.columns[0]
+    )
+    file.names = pl.concat(names) if symbols else None
+    file.set_aside = [name for name in first.columns[1:] if name not in samples]
+    return file
+
+
+def _check_header(file: str, header: Sequence[str]) -> None:
+    named = [name for name in header[1:] if name]
+    for name, count in Counter(named).most_common():
+        if count > 1 and not is_annotation(name):
+            raise InputError(f"{file} has two columns named '{name}'. Give each sample a name of its own.")
+    if sum(bool(re.fullmatch(r"-?\d+[.,]\d\d+", name)) for name in named) > len(named) / 2:
+        raise InputError(f"{file} has no header. Add a first line that names each column's sample.")
+
+
+def _without_row_numbers(table: pl.DataFrame) -> pl.DataFrame:
+    """R and pandas write row numbers before the ids, unless told not to."""
+    if table.width < 3 or table.is_empty() or not _ROW_NUMBER_HEADER.fullmatch(table.columns[0]):
+        return table
+    numbers, second = table.to_series().cast(pl.Int64, strict=False), table.to_series(1)
+    counted = not numbers.has_nulls() and numbers[0] in (0, 1) and (numbers.diff()[1:] == 1).all()
+    names_rows = second.dtype == pl.String and second.n_unique() > 0.9 * len(second)
+    return table[:, 1:] if counted and names_rows else table
+
+
+def _samples_are_rows(table: pl.DataFrame, sheet: Sheet) -> bool:
+    listed = set(sheet.samples)
+    in_rows, in_header = (
+        sum(name in listed or bool(accession(name)) for name in names)
+        for names in (table.to_series().head(50).drop_nulls(), table.columns[1:])
+    )
+    return not in_header and in_rows > min(len(table), 50) / 2
+
+
+def _transposed(table: pl.DataFrame, file: str) -> pl.DataFrame:
+    table = table.drop_nulls(table.columns[0])
+    samples, genes = (
+        table.to_series(),
+        [column.name for column in table.get_columns()[1:] if _is_numeric(column)],
+    )
+    if not genes:
+        raise InputError(
+            f"{file} has a row for each sample and no values. If it holds their fields, give it as `samples:`."
+        )
+    if samples.is_duplicated().any():
+        raise InputError(
+            f"{file} has several rows for one sample. Give each sample one column, and each gene one row."
+        )
+    values = pl.DataFrame(_numbers(table[genes], file), schema=samples.to_list(), orient="col")
+    return values.insert_column(0, pl.Series("gene", genes))
+
+
+def _is_numeric(column: pl.Series) -> bool:
+    """A sample's column stays one when a few of its cells are not numbers: those are then an error."""
+    if column.dtype != pl.String:
+        return True
+    return column.str.contains(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$").sum() >= column.count() / 2
+
+
+def _numbers(frame: pl.DataFrame, file: str) -> np.ndarray:
+    text = [parse_numbers(column, file) for column in frame.get_columns() if column.dtype == pl.String]
+    return frame.with_columns(text).to_numpy()
+
+
+def _choose_samples(
+    table: pl.DataFrame, sheet: Sheet, columns: Sequence[str] | None, file: str
+) -> dict[str, str]:
+    """The columns that are samples, each with its sample's id."""
+    for name in columns or ():
+        if name not in table.columns:
+            raise ConfigError(f"{file} has no column '{name}'. {choices(name, table.columns[1:])}")
+    listed = set(sheet.samples)
+    numeric = columns or [name for name in table.columns[1:] if name in listed or _is_numeric(table[name])]
+    matched = match_columns(numeric, sheet, file)
+    others = [name for name in numeric if name not in matched and (columns or not is_annotation(name))]
+    if sheet.samples and not matched:
+        raise InputError(
+            f"No column of {file} ({', '.join(numeric[:4])}...) matches a sample's id ({', '.join(sheet.samples[:4])}...) "
+            "or title. Give a sample table whose first column holds the names of the columns."
+        )
+    if sheet.samples and not columns:
+        known = list(matched)
+        others = [] if sheet.from_geo else [name for name in others if look_alike(name, known)]
+    chosen = matched | {name: sample_name(name) for name in others}
+    if not chosen:
+        raise InputError(
+            f"{file} has no column of numbers that could be a sample. Name them under `columns:`."
+        )
+    return {name: chosen[name] for name in table.columns if name in chosen}

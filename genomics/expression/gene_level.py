@@ -1,0 +1,163 @@
+"""From a series' file to a value for each gene and sample, with a record of each decision on the way."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from genomics.expression import scales
+from genomics.expression.formats.geo_fields import geo_values
+from genomics.expression.formats.series_file import SeriesFile
+from genomics.expression.long_form import row_blocks
+from genomics.expression.probes import NOT_LISTED, RULE, annotated_rows, plain_rows
+from genomics.expression.settings import Scale, SeriesSource
+from genomics.expression.stored import combine_rows
+from warehouse.errors import InputError
+
+_READ_TOTALS = r"^(__\w+|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique|N_(unmapped|multimapping|noFeature|ambiguous))$"
+"""Rows that HTSeq and STAR add below or above the genes."""
+LEAST_OVERLAP = 0.05
+"""Two Affymetrix chips share their control probes, so a wrong annotation still matches about 1%."""
+
+
+@dataclass
+class Record:
+    """The rows of geo.decisions, and those among them that the user should hear of."""
+
+    decisions: list[dict] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    def add(self, topic: str, decision: str, count: int | None = None, *, tell: bool = False) -> None:
+        """Record a decision, unless it concerns nothing."""
+        if count != 0:
+            self.decisions.append({"topic": topic, "decision": decision, "count": count})
+            if tell:
+                self.notices.append(decision + ("." if count is None else f" ({count:,})."))
+
+
+@dataclass
+class GeneLevel:
+    """A series ready to store."""
+
+    genes: list[str]
+    """Sorted."""
+    values: np.ndarray
+    """Genes by samples."""
+    probes: pl.DataFrame
+    probe_values: np.ndarray | None
+    """None where each row is a gene."""
+    scales: list[Scale]
+
+    @property
+    def scale(self) -> str:
+        """That of the stored values."""
+        return "log" if self.scales[0] == "linear" else self.scales[0]
+
+
+def gene_level(file: SeriesFile, source: SeriesSource, platform: str | None, record: Record) -> GeneLevel:
+    """Transform each sample alone, then average each gene's probes. `file.values` is changed in place."""
+    ids, values = file.ids.str.strip_chars(), file.values
+    totals = ids.str.contains(_READ_TOTALS).to_numpy()
+    values[totals] = np.nan
+    record.add("rows", "Rows that total the unassigned reads are left out", int(totals.sum()))
+    record.add("values", "Infinite values are read as missing", _blank_infinite(values), tell=True)
+    probes = _probes(file, ids, platform, record)
+    if totals.any():
+        probes = probes.with_columns(
+            pl.when(~pl.Series(totals)).then(pl.col("gene", "symbol")),
+            decision=pl.when(pl.Series(totals)).then(pl.lit("left out: not a gene")).otherwise("decision"),
+        )
+    for decision, count in sorted(probes["decision"].value_counts().rows()):
+        record.add("rows", decision, count, tell="ambiguous" in decision)
+    measured = np.concatenate([~np.isnan(values[rows]).all(axis=1) for rows in row_blocks(*values.shape)])
+    probes = probes.with_columns(measured=measured)
+
+    found = _scales(file, source, record)
+    genes = probes["gene"].drop_nulls().unique().sort()
+    group = (probes["gene"].rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()
+    if linear := found.count("linear"):
+        raised = scales.log_linear(values, np.array(found) == "linear", source.floor)
+        record.add(
+            "transform", f"Linear samples are stored as log2, with a floor of {source.floor:g}", linear
+        )
+        record.add(
+            "transform",
+            f"Values below the floor of {source.floor:g} are raised to it",
+            raised,
+            tell=raised > values.size / 4,
+        )
+    counted = found[0] == "counts"
+    sizes = scales.library_sizes(values, file.name) if counted else None
+    one_each = len(genes) == len(ids) and (probes["gene"] == ids).all()
+    by_gene = _reordered(values, group) if one_each else combine_rows(values, group, total=counted)
+    if sizes is not None:
+        for matrix in (by_gene,) if one_each else (by_gene, values):
+            scales.log_counts(matrix, sizes)
+        record.add(
+            "transform", "Counts are summed by gene, and stored as log2(1 + counts per million)", len(found)
+        )
+    elif not linear:
+        record.add("transform", "Values are stored as they are", len(found))
+    return GeneLevel(genes.to_list(), by_gene, probes, None if one_each else values, found)
+
+
+def _blank_infinite(values: np.ndarray) -> int:
+    count = 0
+    for rows in row_blocks(*values.shape):
+        if (infinite := np.isinf(values[rows])).any():
+            values[rows][infinite] = np.nan
+            count += int(infinite.sum())
+    return count
+
+
+def _reordered(values: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """Rows moved in place, a few samples at a time: a methylation matrix is too large to hold twice."""
+    if (np.diff(position) < 0).any():
+        for start in range(0, values.shape[1], 16):
+            values[position, start : start + 16] = values[:, start : start + 16].copy()
+    return values
+
+
+def _probes(file: SeriesFile, ids: pl.Series, platform: str | None, record: Record) -> pl.DataFrame:
+    if file.annotation is not None:
+        probes = annotated_rows(ids, file.annotation)
+        listed = int((probes["decision"] != NOT_LISTED).sum())
+        fits = listed >= LEAST_OVERLAP * min(len(ids), len(file.annotation))
+        if fits and probes["gene"].count():
+            record.add("probe_rule", f"{RULE}. The annotation is from {platform or file.name}")
+            return probes
+        if platform:
+            cause = "names a gene for none of them" if fits else f"lists {listed:,} of them"
+            raise InputError(
+                f"{platform} does not match {file.name}: of {len(ids):,} row ids, such as {', '.join(ids[:3])}, it "
+                f"{cause}. Its own are such as {', '.join(file.annotation['probe'][1:4])}. Give the series' own "
+                "platform, or none if its rows are genes already."
+            )
+    own = ", ".join(geo_values(file.sheet, "platform_id")) if file.format != "table" else ""
+    advice = f". For genes, set `platform:` to an annotation of {own}" if own else ""
+    record.add("probe_rule", f"With no annotation, a row's id serves as its gene{advice}", tell=bool(own))
+    return plain_rows(ids, file.id_header, file.names)
+
+
+def _scales(file: SeriesFile, source: SeriesSource, record: Record) -> list[Scale]:
+    if stated := source.scale or ("linear" if "MAS5" in file.format else None):
+        record.add("scale", f"{stated}, as stated", len(file.samples))
+        return [stated] * len(file.samples)
+    kinds = geo_values(file.sheet, "type")
+    found = scales.find_scales(
+        file.values,
+        array=bool(kinds) and set(kinds) <= {"RNA", "genomic"} and file.format != "table",
+        file=file.name,
+    )
+    counts = Counter(found)
+    for scale, count in counts.items():
+        record.add("scale", f"{scale}, from the values", count)
+    if len(counts) > 1:
+        record.add(
+            "scale",
+            "Some samples are linear and others on a log scale; only the linear are logged",
+            counts["linear"],
+            tell=True,
+        )
+    return found

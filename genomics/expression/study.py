@@ -1,0 +1,120 @@
+"""Staging the samples and features of an expression study."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from genomics.expression import tables
+from genomics.expression.duplicates import find_duplicates
+from genomics.expression.long_form import row_blocks, write_long
+from genomics.expression.settings import ExpressionDesign
+from genomics.expression.stored import StoredSeries
+from genomics.expression.study_genes import fixed_genes, study_genes, study_matrix, study_scale
+from genomics.expression.study_samples import study_samples
+from warehouse.feature_tables import FEATURES, WIDE_LIMIT
+from warehouse.store.build import Build
+from warehouse.tables import Column
+
+_UNITS = {"log": "log2", "counts": "log2(1 + counts per million)", "beta": "beta"}
+
+
+def stage_study(build: Build, study: str, design: ExpressionDesign) -> None:
+    """Stage geo.study_samples, meta.features and features.<study>."""
+    series = {name: StoredSeries(build.upstream(f"geo/{name}")) for name in design.series_names()}
+    for each in series.values():
+        each.require_values()
+    scale, genes = study_scale(design, series), study_genes(design, series)
+    fixed = fixed_genes(design, genes)
+    samples = study_samples(build.db, design, series, find_duplicates(list(series.values())))
+    build.write(tables.STUDY_SAMPLES, samples.with_columns(study=pl.lit(study)))
+    for (role, entry, reason), rows in samples.drop_nulls("left_out").group_by(
+        "role", "entry", "left_out", maintain_order=True
+    ):
+        if reason != "not selected":
+            build.notice(f"{study}, {role} {entry}: {len(rows)} samples are left out: {reason}.")
+
+    used = samples.filter(pl.col("left_out").is_null())
+    keys = used.select("series", "sample_id").unique().sort("series", "sample_id")
+    values = study_matrix(keys, genes, design.features, series)
+    _stage_features(build, study, keys, genes, values, _UNITS[scale])
+    aggregate = "mean of probes" if design.features == "genes" else None
+    described = pl.DataFrame({"feature": genes}).with_columns(
+        study=pl.lit(study),
+        source=pl.lit("methylation" if scale == "beta" else "expression"),
+        aggregate=pl.lit(aggregate, pl.String),
+        unit=pl.lit(_UNITS[scale]),
+        kind=pl.lit("number"),
+    )
+    build.write(FEATURES, described)
+    build.trace(f"features.{study}", None, tables.EXPRESSION.name, "value")
+    build.trace(f"features.{study}", "sample_id", tables.SAMPLES.name, "sample_id")
+    build.trace(tables.STUDY_SAMPLES.name, "label", tables.SAMPLES.name, "value")
+    build.facts.update(
+        classes=design.classes,
+        validations=list(design.validations),
+        samples=keys.rows(),
+        scale=scale,
+        level=design.features,
+        fixed=fixed,
+        feature_count=len(genes),
+        missing=_missing(keys, values),
+        methods=_methods(design, used, len(genes), series),
+    )
+    build.shown.update(
+        features=len(genes), **{f"{role} samples": n for role, n in used["role"].value_counts().rows()}
+    )
+
+
+def _stage_features(
+    build: Build, study: str, keys: pl.DataFrame, genes: list[str], values: np.ndarray, unit: str
+) -> None:
+    name = f"features.{study}"
+    build.facts["long"] = len(genes) > WIDE_LIMIT
+    if build.facts["long"]:
+        table = replace(tables.LONG_FEATURES, name=name)
+        part = build.new_part(table)
+        write_long(
+            part,
+            values,
+            key="feature",
+            names=genes,
+            series=keys["series"].to_list(),
+            samples=keys["sample_id"].to_list(),
+        )
+    else:
+        table = tables.WIDE_FEATURES.named(name, *(Column(gene, "DOUBLE", unit) for gene in genes))
+        part = build.new_part(table)
+        columns = [pl.Series(gene, row, nan_to_null=True) for gene, row in zip(genes, values, strict=True)]
+        keys.hstack(columns).write_parquet(part, statistics=False)
+    build.add(table, part)
+
+
+def _missing(keys: pl.DataFrame, values: np.ndarray) -> dict[str, int]:
+    """For each series, the features that none of its samples has a value for."""
+    absent = {}
+    for name in keys["series"].unique(maintain_order=True):
+        own = np.flatnonzero((keys["series"] == name).to_numpy())
+        columns = slice(own[0], own[-1] + 1)
+        absent[name] = sum(
+            int(np.isnan(values[rows, columns]).all(axis=1).sum()) for rows in row_blocks(*values.shape)
+        )
+    return absent
+
+
+def _methods(
+    design: ExpressionDesign, used: pl.DataFrame, features: int, series: Mapping[str, StoredSeries]
+) -> str:
+    train = used.filter(role="train")
+    scope = "every series" if design.genes == "shared" else "every training series"
+    text = (
+        f"Training used {len(train)} samples of {train['subject_group'].n_unique()} subjects from "
+        f"{', '.join(design.training_series())}, and the {features:,} {design.features} that {scope} measures."
+    )
+    if len(series) > 1:
+        text += (
+            " Samples shared between series were found by accession and by their values. Each counts once in "
+            "training, and no validation holds a training subject or sample."
+        )
+    return text

@@ -1,0 +1,82 @@
+# R's own answers, for the tests and benchmarks: Rscript reference.R TASK FOLDER [ARGUMENT]...
+# Matrices pass as raw doubles, a sample after a sample. Each task that is timed prints its seconds.
+arguments <- commandArgs(trailingOnly = TRUE)
+folder <- arguments[2]
+rest <- arguments[-(1:2)]
+save <- function(values, name) writeBin(as.double(as.matrix(values)), file.path(folder, paste0(name, ".f64")))
+timed <- function(work) {
+  cat("\nseconds:", system.time(result <- work)[["elapsed"]], "\n")
+  result
+}
+samples <- function() read.delim(file.path(folder, "samples.tsv"), stringsAsFactors = TRUE)
+load <- function(name) {
+  path <- file.path(folder, paste0(name, ".f64"))
+  values <- matrix(readBin(path, "double", file.size(path) / 8), ncol = nrow(samples()))
+  replace(values, is.nan(values), NA)
+}
+tested <- function(values, design, coef = 2, trend = FALSE) {
+  fit <- limma::eBayes(limma::lmFit(values, design), trend = trend)
+  table <- limma::topTable(fit, coef, number = Inf, sort.by = "none")
+  table[, c(if (length(coef) == 1) c("logFC", "t") else c("AveExpr", "F"), "adj.P.Val")]
+}
+
+tasks <- list(
+  # For each named matrix. samples.tsv has label, batch, age, three (a third class) and lone (a batch of one).
+  estimators = function() with(samples(), for (name in rest) {
+    x <- load(name)
+    out <- function(values, what) save(values, paste(name, what, sep = "_"))
+    out(preprocessCore::normalize.quantiles(x), "quantile")
+    out(tested(x, model.matrix(~label)), "limma")
+    out(tested(x, model.matrix(~ label + batch + age), trend = TRUE), "limma_trend")
+    out(tested(x, model.matrix(~ three + batch), coef = 2:3), "limma_three")
+    out(sva::ComBat(x, batch), "combat")
+    out(sva::ComBat(x, batch, model.matrix(~label)), "combat_classes")
+    if (!anyNA(x)) out(sva::ComBat(x, lone), "combat_lone")
+  }),
+  limma = function() {
+    x <- load("x")
+    design <- model.matrix(~ label + batch, samples())
+    loadNamespace("limma")
+    timed(tested(x, design))
+  },
+  combat = function() {
+    x <- load("x")
+    known <- samples()
+    loadNamespace("sva")
+    timed(sva::ComBat(x, known$batch, model.matrix(~label, known)))
+  },
+  # Each file's values, as a table of sample, probe and value.
+  geoquery = function() {
+    suppressMessages(library(GEOquery))
+    long <- function(x) data.frame(sample = rep(colnames(x), each = nrow(x)), probe = rownames(x), value = c(x))
+    one <- function(gsm) with(Table(gsm), data.frame(sample = Meta(gsm)$geo_accession, probe = ID_REF, value = suppressWarnings(as.numeric(VALUE))))
+    for (path in rest) try({
+      read <- suppressWarnings(suppressMessages(getGEO(filename = path, getGPL = FALSE)))
+      values <- switch(class(read)[1],
+        ExpressionSet = long(exprs(read)),
+        GDS = long(`rownames<-`(as.matrix(Table(read)[, -(1:2)]), Table(read)$ID_REF)),
+        GSM = one(read),
+        GSE = do.call(rbind, lapply(GSMList(read), one))
+      )
+      data.table::fwrite(values, file.path(folder, paste0(basename(path), ".csv")))
+    })
+  },
+  read_matrix = function() {
+    suppressMessages(library(GEOquery))
+    timed(suppressMessages(getGEO(filename = rest[1], getGPL = FALSE)))
+  },
+  # The CEL files in the folder, on a binary CDF.
+  mas5 = function() {
+    suppressMessages(library(affy))
+    chip <- affyio::read.cdffile.list(basename(rest[1]), dirname(rest[1]))
+    cells <- new.env()
+    for (unit in chip$Units) for (block in unit$Block) with(block$UnitInfo, {
+      index <- y * chip$Header$Dimensions[[3]] + x + 1
+      assign(block$Name, cbind(pm = index[pbase != tbase], mm = index[pbase == tbase]), cells)
+    })
+    assign("chipcells", cells, globalenv())
+    signals <- timed(exprs(mas5(ReadAffy(celfile.path = folder, cdfname = "chipcells"), verbose = FALSE)))
+    write.csv(signals, file.path(folder, "mas5.csv"))
+  }
+)
+invisible(tasks[[arguments[1]]]())
