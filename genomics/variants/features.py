@@ -13,9 +13,9 @@ from genomics.variants import allotypes
 from genomics.variants.loci import SNPS, bare_contig, shown_contig, snps_by_position
 from genomics.variants.matching import matched
 from genomics.variants.regions import Interval, merged, resolve
-from genomics.variants.settings import GenotypeFeature
 from genomics.variants.stored import StoredSite, samples_of, stored_sites
 from warehouse.errors import ConfigError, InputError
+from warehouse.features.genotype_settings import GenotypeFeature
 
 Spec = dict[str, Any]
 """`build`; `sites`, each with its name, place, allele list and encodings; and the number of `components`."""
@@ -114,7 +114,7 @@ def genotype_notices(db: duckdb.DuckDBPyConnection, spec: Spec) -> list[str]:
     total = len(spec["sites"])
     notices = {
         f"The genotype file lacks {lacking} of the model's {total} sites. They count as missing.": lacking,
-        f"{novel} of {total} sites have an allele that is new to the model. Such calls count as missing.": novel,
+        f"{novel} of {total} sites have an allele that the model never saw. Such calls are missing.": novel,
     }
     return [text for text, count in notices.items() if count]
 
@@ -132,7 +132,7 @@ def frozen_sites(db: duckdb.DuckDBPyConnection, spec: Spec, samples: pl.DataFram
     nobody = np.zeros(len(samples), np.uint16)
     return [
         matched(site["ref"], site["alleles"], candidates)
-        or StoredSite(site["chrom"], site["pos"], site["ref"], [None], [None], nobody)
+        or StoredSite(site["chrom"], site["pos"], site["ref"], site["alleles"], [None], [None], nobody)
         for site, candidates in zip(spec["sites"], _candidates(db, spec, samples), strict=True)
     ]
 
@@ -167,7 +167,7 @@ def _require_read(
     for chrom, first, last in intervals if named else ():
         if not any(each.holds(chrom, first) and each.holds(chrom, last) for each in read):
             raise ConfigError(
-                f"The study asks for genotypes in {region}, but only {', '.join(named)} were read ({build}).\n"
+                f"The study asks for {region}, but only {', '.join(named)} were read ({build}).\n"
                 f"Add {region} to sources.genotypes.regions in project.yaml."
             )
 
@@ -188,7 +188,7 @@ def _allotype_sites(sites: list[tuple[Any, ...]], build: str) -> list[tuple[Any,
     listed = {(pos, ref): alleles for _, pos, ref, alleles in sites}
     if lacking := [name for name, snp in snps.items() if all(pos != snp.pos(build) for pos, _ in listed)]:
         raise InputError(
-            f"ERAP1 allotypes need nine SNPs, and the genotype source has no record of {', '.join(lacking)}.\n"
+            f"ERAP1 allotypes need nine SNPs, and the genotype source lacks {', '.join(lacking)}.\n"
             "An absent site is not a reference call: export these sites, or use another encoding."
         )
     return [

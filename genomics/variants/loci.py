@@ -76,7 +76,7 @@ CONTIG_LENGTHS = {
 
 def bare_contig(name: str) -> str:
     """`chr5` and `5` are one contig, and so are `chrM` and `MT`."""
-    bare = name[3:] if name[:3].lower() == "chr" else name
+    bare = name[3:] if name[:3].lower() == "chr" and len(name) > 3 else name
     return {"M": "MT", "MT": "MT", "X": "X", "Y": "Y"}.get(bare.upper(), bare)
 
 

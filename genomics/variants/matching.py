@@ -14,14 +14,13 @@ def matched(ref: str, alleles: Sequence[str], candidates: Sequence[StoredSite]) 
         if site.ref == ref or _shares_a_variant(site, ref, alleles):
             genotypes = [_respelt(text, "/", site.ref, ref, alleles) for text in site.genotypes]
             phased = [_respelt(text, "|", site.ref, ref, alleles) for text in site.phased]
-            return site._replace(ref=ref, genotypes=genotypes, phased=phased)
+            return site._replace(ref=ref, alleles=list(alleles), genotypes=genotypes, phased=phased)
     return None
 
 
 def _shares_a_variant(site: StoredSite, ref: str, alleles: Sequence[str]) -> bool:
     """Another record at the position, such as a deletion, says nothing about a SNP that it does not list."""
-    seen = {allele for text in site.genotypes if text for allele in text.split("/")}
-    return any(_allele(allele, site.ref, ref) in set(alleles) - {ref, "*"} for allele in seen)
+    return any(_allele(allele, site.ref, ref) in set(alleles) - {ref, "*"} for allele in site.alleles)
 
 
 def _respelt(text: str | None, separator: str, given: str, ref: str, known: Sequence[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""What `project.yaml` and a study file say about genotypes."""
+"""What `project.yaml` says about genotypes."""
 
 from typing import Any, Literal
 
@@ -72,23 +72,3 @@ class GenotypeSource(Settings):
     @classmethod
     def _one_region(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | int) else given or ()
-
-
-class GenotypeFeature(Settings):
-    """An entry under `features.genotypes`. A bare string is the region."""
-
-    region: str
-    """A gene or interval that the source covers, or `ancestry` for its principal components."""
-    encoding: Literal["category", "dosage", "allotypes"] = "category"
-    """Each site's genotype; the copies of each alternative allele; or the copies of each ERAP1 allotype."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare(cls, given: Any) -> Any:
-        return {"region": given} if isinstance(given, str) else given
-
-    @model_validator(mode="after")
-    def _allotypes_of_erap1(self) -> "GenotypeFeature":
-        if self.encoding == "allotypes" and self.region.casefold() != "erap1":
-            raise ValueError(f"allotypes are defined for ERAP1, not for '{self.region}'")
-        return self

@@ -36,7 +36,7 @@ class SiteFilter(SelectorMixin, BaseEstimator):
         self.min_hwe_p = min_hwe_p
 
     def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
-        """Judge each site among the people with any call. Controls have `y` 0; with no `y`, everyone is one."""
+        """Judge each site among the people with any call. Controls have `y` 0, or are everyone."""
         X = validate_data(self, X, ensure_all_finite="allow-nan")
         sites = {j: list(labels) for j, labels in enumerate(self.categories or ()) if labels is not None}
         codes = np.ascontiguousarray((np.nan_to_num(X[:, list(sites)], nan=-1) + 1).T, np.int32)

@@ -18,6 +18,7 @@ class StoredSite(NamedTuple):
     chrom: str
     pos: int
     ref: str
+    alleles: list[str]
     genotypes: list[str | None]
     phased: list[str | None]
     codes: np.ndarray
@@ -40,12 +41,12 @@ def stored_sites(
         return
     places = samples["sample_index"].fill_null(1).to_numpy() - 1
     sequenced = samples["sample_index"].is_not_null().to_numpy()
-    bounds = [min(pos for _, pos in positions), max(pos for _, pos in positions)]
-    query = db.execute("SELECT * FROM variants.calls WHERE pos BETWEEN ? AND ?", bounds)
+    first, last = min(pos for _, pos in positions), max(pos for _, pos in positions)
+    query = db.sql(f"SELECT * FROM variants.calls WHERE pos BETWEEN {first:d} AND {last:d}")
     for batch in query.to_arrow_reader(_SITES_PER_BATCH):
         codes = batch["codes"].flatten().to_numpy().reshape(len(batch), -1)
         for row, site in zip(codes, batch.drop_columns("codes").to_pylist(), strict=True):
             chrom = bare_contig(site["chrom"])
             if (chrom, site["pos"]) in positions:
-                labels = [None, *site["genotypes"]], [None, *site["phased"]]
+                labels = site["alleles"], [None, *site["genotypes"]], [None, *site["phased"]]
                 yield StoredSite(chrom, site["pos"], site["ref"], *labels, row[places] * sequenced)

@@ -8,6 +8,7 @@ SITE = (
     Column("pos", "BIGINT", "The position, from 1"),
     Column("ref", "VARCHAR", "The reference allele"),
 )
+ALLELES = Column("alleles", "VARCHAR[]", "The reference, then every other listed allele, alphabetically")
 
 GENOTYPES = Table(
     "variants.genotypes",
@@ -24,6 +25,7 @@ CALLS = Table(
     "The compact form behind variants.genotypes: one row for each site",
     (
         *SITE,
+        ALLELES,
         Column("genotypes", "VARCHAR[]", "The genotype that each code stands for"),
         Column("phased", "VARCHAR[]", "The same in haplotype order, where that is known"),
         Column("codes", "USMALLINT[]", "A code for each sample, in sample_index order; 0 is missing"),
@@ -35,7 +37,7 @@ SITES = Table(
     (
         *SITE,
         Column("variant_id", "VARCHAR", "The name of a known SNP, or else the file's ID"),
-        Column("alleles", "VARCHAR[]", "The reference, then every other listed allele in alphabetical order"),
+        ALLELES,
         Column("frequencies", "DOUBLE[]", "Each allele's share of the called alleles"),
         Column("call_rate", "DOUBLE", "The share of samples with a genotype"),
         Column("filter", "VARCHAR", "The filters that its records failed; NULL when all passed"),

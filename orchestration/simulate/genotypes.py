@@ -130,9 +130,9 @@ def _snp_line(name: str, alleles: np.ndarray, keys: np.ndarray, random: np.rando
 
 
 def _background_line(pos: int, allotypes: np.ndarray, keys: np.ndarray, random: np.random.Generator) -> bytes:
-    ref, *alts = random.permutation(list("ACGT"))[: 3 if random.random() < 0.04 else 2]
+    ref, *alts = random.permutation(list("ACGT"))[: 3 if random.random() < 0.04 else 2].tolist()
     if random.random() < 0.06:
-        alts[0] = ref + alts[0] * random.integers(1, 4)
+        alts[0] = ref + alts[0] * int(random.integers(1, 4))
     if random.random() < 0.2:
         carriers = np.where(random.random(10) < 0.35, random.uniform(0.4, 0.95), 0.03)
     else:

@@ -1,0 +1,86 @@
+"""What an engine hands over: each record of a file, with its calls encoded over their distinct values."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from genomics.variants.loci import bare_contig
+from genomics.variants.regions import Interval
+
+PASSING = ("PASS", ".", "")
+"""The values of FILTER and FT that pass."""
+ANY_OTHER_ALLELE = ("<NON_REF>", "<*>")
+"""A gVCF's stand-in for whatever allele is not listed."""
+_CALL = re.compile(r"[/|]?(\d+|\.)([/|](\d+|\.))*")
+
+
+class Call(NamedTuple):
+    """Places in a record's allele list, None where missing."""
+
+    alleles: tuple[int | None, ...]
+    phased: bool = False
+
+
+NO_CALL = Call(())
+
+
+class Variant(NamedTuple):
+    """A record's fixed columns, on a bare contig. `filters` has those that it failed."""
+
+    chrom: str
+    pos: int
+    id: str | None
+    ref: str
+    alts: tuple[str, ...]
+    filters: tuple[str, ...]
+    block_end: int | None
+    """The last position of a gVCF's reference block, which is a stretch of calls and no site."""
+
+    @classmethod
+    def of(
+        cls,
+        chrom: str,
+        pos: int,
+        id: str | None,
+        alleles: Sequence[str],
+        filters: Iterable[str],
+        end: int | None,
+    ) -> "Variant":
+        """From the columns as an engine reads them. Bases may be in either case."""
+        ref, *alts = (allele.upper() if allele.isalpha() else allele for allele in alleles if allele != ".")
+        return cls(
+            bare_contig(chrom),
+            pos,
+            None if id == "." else id,
+            ref,
+            tuple(alts),
+            tuple(sorted(set(filters).difference(PASSING))),
+            end if set(alts) <= set(ANY_OTHER_ALLELE) else None,
+        )
+
+    def within(self, intervals: Sequence[Interval] | None) -> bool:
+        """A site belongs to a region by its first position, and a reference block by any."""
+        last = self.block_end or self.pos
+        return intervals is None or any(
+            each.chrom == self.chrom and self.pos <= each.last and last >= each.first for each in intervals
+        )
+
+
+class Record(NamedTuple):
+    """`codes` has a place in `calls` for each sample. A call that fails FT is `NO_CALL`."""
+
+    variant: Variant
+    calls: tuple[Call, ...]
+    codes: np.ndarray
+
+
+@lru_cache(maxsize=4096)
+def parse_call(text: str) -> Call:
+    """A GT value, such as `0/1`, `1|2`, `0/.` or `1`."""
+    if not _CALL.fullmatch(text or "."):
+        raise ValueError("not a genotype")
+    alleles = tuple(None if allele == "." else int(allele) for allele in re.findall(r"\d+|\.", text))
+    return Call(alleles, "/" not in text[1:])

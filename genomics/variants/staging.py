@@ -1,0 +1,193 @@
+"""Writing a genotype source into the `variants` tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from genomics.variants import statistics, tables
+from genomics.variants.ancestry import read_ancestry
+from genomics.variants.callset import Callset, Site
+from genomics.variants.loci import bare_contig, shown_contig, snps_by_position
+from genomics.variants.reading import Reading, plan_reading
+from genomics.variants.settings import GenotypeSource
+from warehouse import sql
+from warehouse.errors import InputError
+from warehouse.store.build import Build
+
+_CALLS_PER_ROW_GROUP = 2_000_000
+_GENOTYPES_VIEW = """
+CREATE OR REPLACE VIEW variants.genotypes AS
+SELECT sample_id, chrom, pos, ref, genotype, phased
+FROM (
+    SELECT chrom, pos, ref, genotypes[code] AS genotype, phased[code] AS phased, sample_index
+    FROM (
+        SELECT chrom, pos, ref, genotypes, phased, unnest(codes) AS code,
+               generate_subscripts(codes, 1) AS sample_index
+        FROM variants.calls
+    )
+)
+JOIN variants.samples USING (sample_index)
+"""
+_PERSON_ID = "CASE WHEN regexp_full_match(sample_id, '-?[0-9]+') THEN TRY_CAST(sample_id AS BIGINT) END"
+
+
+def stage_genotypes(build: Build, source: GenotypeSource, *, partial: bool = False) -> None:
+    """With `partial`, as for a file that is to be scored, some regions may have no site."""
+    reading = plan_reading(build.root, source)
+    ancestry = read_ancestry(build.root / source.ancestry) if source.ancestry else None
+    build.notice(reading.reason)
+    with (build.scratch / "spool").open("w+b") as spool:
+        callset = Callset(spool)
+        for samples, records, has_phase_sets in reading.panels(build.scratch):
+            callset.add(samples, records, trust_phase=not has_phase_sets)
+        figures = _Figures(reading.build, len(callset.samples))
+        part = build.new_part(tables.CALLS)
+        sites = map(figures.count, callset.sites(reading.build, reading.intervals))
+        _write_calls(sites, part, reading.build, len(callset.samples))
+    _require_sites(build, reading, figures.sites, partial=partial)
+    build.add(tables.CALLS, part)
+    build.write(tables.SITES, figures.sites)
+    build.write(tables.REGIONS, _region_rows(reading))
+    _write_samples(build, list(callset.samples), figures.called / len(figures.sites), ancestry)
+    _define_genotypes(build)
+    build.facts |= {"engine": reading.engine, "build": reading.build, "methods": _methods(reading)}
+    build.shown |= {
+        "engine": reading.engine,
+        "build": reading.build or "unknown",
+        "sites": len(figures.sites),
+    }
+
+
+class _Figures:
+    """Counts each site as it passes."""
+
+    def __init__(self, build: str | None, samples: int) -> None:
+        self.build = build
+        self.known = snps_by_position(build)
+        self.sites: list[dict[str, Any]] = []
+        self.called = np.zeros(samples, np.int32)
+
+    def count(self, site: Site) -> Site:
+        chrom, pos, name, ref, alts, filters, _ = site.variant
+        counts = [np.count_nonzero(site.codes == code) for code in range(1, len(site.genotypes) + 1)]
+        copies = statistics.allele_counts([genotype.text for genotype in site.genotypes], counts)
+        self.called += site.codes > 0
+        self.sites.append(
+            {
+                "chrom": shown_contig(chrom, self.build),
+                "pos": pos,
+                "ref": ref,
+                "variant_id": self.known.get((chrom, pos), name) if len(ref) == 1 else name,
+                "alleles": [ref, *alts],
+                "frequencies": [copies[allele] / copies.total() for allele in (ref, *alts)]
+                if copies
+                else None,
+                "call_rate": int(sum(counts)) / len(site.codes),
+                "filter": ";".join(filters) or None,
+            }
+        )
+        return site
+
+
+def _write_calls(sites: Iterator[Site], path: Path, build: str | None, samples: int) -> None:
+    """One group of rows is written while the next is encoded."""
+    texts = pa.list_(pa.string())
+    types = pa.string(), pa.int64(), pa.string(), texts, texts, texts, pa.list_(pa.uint16())
+    schema = pa.schema(zip((column.name for column in tables.CALLS.columns), types, strict=True))
+    options = {"compression": "zstd", "use_dictionary": False, "write_statistics": ["chrom", "pos"]}
+    with pq.ParquetWriter(path, schema, **options) as writer, ThreadPoolExecutor(1) as pool:
+        writing = None
+        while group := list(islice(sites, max(_CALLS_PER_ROW_GROUP // samples, 1))):
+            rows = [
+                (
+                    shown_contig(variant.chrom, build),
+                    variant.pos,
+                    variant.ref,
+                    [variant.ref, *variant.alts],
+                    [genotype.text for genotype in genotypes],
+                    [genotype.phased for genotype in genotypes],
+                    codes,
+                )
+                for variant, genotypes, codes in group
+            ]
+            table = pa.table(list(zip(*rows, strict=True)), schema=schema)
+            if writing:
+                writing.result()
+            writing = pool.submit(writer.write_table, table)
+        if writing:
+            writing.result()
+
+
+def _require_sites(build: Build, reading: Reading, sites: Sequence[dict[str, Any]], *, partial: bool) -> None:
+    places = [(bare_contig(site["chrom"]), site["pos"]) for site in sites]
+    source, on_build = reading.source.path, f"on {reading.build or 'its build, which is not stated'}"
+    for region, intervals in reading.regions.items():
+        if not any(interval.holds(*place) for interval in intervals for place in places):
+            spans = ", ".join(interval.text(reading.build) for interval in intervals)
+            message = (
+                f"{source} has no site in {region}{'' if spans == region else f' ({spans})'} {on_build}."
+            )
+            if not (partial and sites):
+                raise InputError(
+                    f"{message}\nCheck sources.genotypes.build, or take the region out of `regions`."
+                )
+            build.notice(message)
+    if not sites:
+        raise InputError(f"{source} has no site. Export it again, with its records.")
+
+
+def _region_rows(reading: Reading) -> list[dict[str, Any]]:
+    rows = [
+        {"region": region, "chrom": shown_contig(chrom, reading.build), "first_pos": first, "last_pos": last}
+        for region, intervals in reading.regions.items()
+        for chrom, first, last in intervals
+    ]
+    return [row | {"build": reading.build} for row in rows or [{}]]
+
+
+def _write_samples(
+    build: Build, names: Iterable[str], call_rates: np.ndarray, ancestry: pl.DataFrame | None
+) -> None:
+    samples = pl.DataFrame({"sample_id": names, "call_rate": call_rates}).with_row_index("sample_index", 1)
+    if ancestry is not None:
+        if not samples["sample_id"].is_in(ancestry["sample_id"].implode()).any():
+            raise InputError(
+                "No id in the table at sources.genotypes.ancestry is a sample's name in the genotype files.\n"
+                "Put the samples' names in a column called sample_id."
+            )
+        samples = samples.join(ancestry, on="sample_id", how="left", maintain_order="left")
+    build.db.register("named_samples", samples)
+    build.write(tables.SAMPLES, f"SELECT *, {_PERSON_ID} AS person_id FROM named_samples")
+
+
+def _define_genotypes(build: Build) -> None:
+    view = tables.GENOTYPES
+    comments = [f"COMMENT ON COLUMN {view.name}.{c.name} IS {sql.literal(c.doc)}" for c in view.columns]
+    build.define(view.name, ";\n".join([_GENOTYPES_VIEW, *comments]), view.doc)
+    fields = {
+        "sample_id": "samples",
+        "chrom": "CHROM",
+        "pos": "POS",
+        "ref": "REF",
+        "genotype": "GT",
+        "phased": "GT",
+    }
+    for column, field in [*fields.items(), ("genotype", "ALT"), ("genotype", "FILTER"), ("genotype", "FT")]:
+        build.trace(view.name, column, "sources.genotypes", field)
+
+
+def _methods(reading: Reading) -> str:
+    regions = ", ".join(reading.regions) or "every region"
+    return (
+        f"Genotypes in {regions}{f' ({reading.build})' if reading.build else ''} were read with "
+        f"{'Hail' if reading.engine == 'hail' else 'cyvcf2'}. Records with one position and reference allele "
+        "were joined into a site, and each genotype is a category over the site's alleles. Calls that were "
+        "incomplete, or that failed FILTER or FT, are missing."
+    )
