@@ -17,6 +17,7 @@ LINE_END = re.compile(r"\r\n|\r|\n")
 SAMPLE_LINES = 300
 MAX_SAMPLE_BYTES = 16 << 20
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+_FILLER = re.compile(r"\x1a?|```\w*|\(\d+ rows?( affected)?\)")
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 csv.field_size_limit(1 << 30)
@@ -62,8 +63,8 @@ def split(line: str, separator: str, quote: str = '"') -> list[str]:
 
 
 def is_filler(fields: list[str]) -> bool:
-    """Whether a row holds nothing: blank, bare separators, a code fence, or DOS's end-of-file mark."""
-    return not any(fields[1:]) and (not fields or fields[0] in ("", "\x1a") or fields[0].startswith("```"))
+    """Whether a row holds no data: blank, bare separators, a code fence, or an SQL client's row count."""
+    return not any(fields[1:]) and (not fields or bool(_FILLER.fullmatch(fields[0])))
 
 
 def sniff_text(source: Source, known: Collection[str] = ()) -> Layout:
@@ -80,6 +81,8 @@ def sniff_text(source: Source, known: Collection[str] = ()) -> Layout:
     width = _usual_width(body) if body else len(names)
     short = width == len(names) + 1 and any(row[-1] for row in body if len(row) == width)
     names = [""] * short + names
+    if width < len(names) or any(len(row) == len(names) for row in body):
+        width = len(names)  # the longer rows are the faulty ones, perhaps split at a decimal comma
     cells = pl.Series([cell for row in body[:50] for cell in row[1:200]], dtype=pl.String)
     with source.opener() as raw:
         zipped = raw.read(2) == b"\x1f\x8b"

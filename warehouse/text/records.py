@@ -114,12 +114,13 @@ def parse_regular(
     if layout.separator == " " or (layout.quote and _has_space_before_quote(block, layout)):
         return None
     names = [str(place) for place in range(len(layout.columns))]
+    quoted = bool(layout.quote) and b'"' in block
     try:
         table = arrow_csv.read_csv(
             pa.py_buffer(block),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_piece_bytes(layout)),
             arrow_csv.ParseOptions(
-                delimiter=layout.separator, quote_char=layout.quote or False, ignore_empty_lines=False
+                delimiter=layout.separator, quote_char=quoted and layout.quote, ignore_empty_lines=False
             ),
             arrow_csv.ConvertOptions(
                 column_types={name: (types or {}).get(int(name), pa.string()) for name in names},
@@ -129,7 +130,7 @@ def parse_regular(
         )
     except pa.ArrowInvalid:
         return None
-    if layout.quote and b'"' in block:  # a stray quote joins lines without any error
+    if quoted:  # a stray quote joins lines without any error
         newline = b"\n" if b"\n" in block else b"\r"
         if table.num_rows != _count(block, newline) + (not block.endswith(newline)):
             return None
@@ -138,7 +139,7 @@ def parse_regular(
 
 def _piece_bytes(layout: Layout) -> int:
     """Arrow is fastest on pieces that stay in the cache, but a piece must hold many rows."""
-    return max(1 << 20, len(layout.columns) << 12)
+    return max(1 << 19, len(layout.columns) << 12)
 
 
 def _has_space_before_quote(block: bytes, layout: Layout) -> bool:

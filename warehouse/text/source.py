@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 import charset_normalizer
+from isal import igzip, isal_zlib
 
 from warehouse.errors import InputError
 
@@ -61,8 +62,8 @@ class Source:
             with self.opener() as raw:
                 zipped = raw.read(2) == b"\x1f\x8b"
                 raw.seek(0)
-                yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if zipped else raw
-        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+                yield cast(IO[bytes], igzip.IGzipFile(fileobj=raw)) if zipped else raw
+        except (EOFError, zlib.error, isal_zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise InputError(f"{self.name} is incomplete or damaged ({error}). Copy it again.") from error
         except (PermissionError, NotImplementedError) as error:
             raise InputError(f"{self.name} cannot be opened: {error}.") from error

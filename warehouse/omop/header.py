@@ -1,0 +1,111 @@
+"""Matching a file's columns to its table's."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from warehouse.errors import InputError
+from warehouse.omop import fields
+from warehouse.omop.readers import Reader
+from warehouse.omop.tables import CDM
+from warehouse.tables import Column, Table
+from warehouse.text.layout import fold
+
+SURVEY_TYPE = "45905771"
+"""The type concept that All of Us gives its survey answers."""
+_OTHER_NAMES = {
+    # CDM 5.3
+    "admitted_from_concept_id": "admitting_source_concept_id",
+    "admitted_from_source_value": "admitting_source_value",
+    "discharged_to_concept_id": "discharge_to_concept_id",
+    "discharged_to_source_value": "discharge_to_source_value",
+    "parent_visit_detail_id": "visit_detail_parent_id",
+    # All of Us: ds_person and ds_survey
+    "birth_datetime": "date_of_birth",
+    "observation_datetime": "survey_datetime",
+    "observation_concept_id": "question_concept_id",
+    "observation_source_concept_id": "question_concept_id",
+    "value_source_concept_id": "answer_concept_id",
+    "value_source_value": "answer",
+}
+
+
+@dataclass(frozen=True)
+class Header:
+    """Where a file keeps each column."""
+
+    places: dict[str, int]
+    extras: tuple[Column, ...]
+    """Its columns that the CDM does not have."""
+    constants: dict[str, str | None]
+    """Columns that it lacks, but whose one value is known."""
+
+
+def known_names(table: str) -> list[str]:
+    """The names that a file of this table may use for the CDM's columns."""
+    names = [column.name for column in CDM[table].columns]
+    return names + [_OTHER_NAMES[name] for name in names if name in _OTHER_NAMES]
+
+
+def match(table: str, reader: Reader, from_folders: dict[str, str | None]) -> Header:
+    """Match by name, whatever the case, spacing or order."""
+    folded = [fold(name.rsplit(".", 1)[-1] if "_" in name else name) for name in reader.columns]
+    places = {}
+    for column in CDM[table].columns:
+        for name in (fold(column.name), fold(_OTHER_NAMES.get(column.name, column.name))):
+            if folded.count(name) > 1:
+                raise InputError(f"{reader.name} has the column '{column.name}' twice. Keep one.")
+            if name in folded:
+                places.setdefault(column.name, folded.index(name))
+    extras, taken = [], {column.name for column in CDM[table].columns}
+    for place, given in enumerate(reader.columns):
+        name = re.sub(r"\W+", "_", given.strip().lower())
+        if place not in places.values() and fold(name) and not name.startswith("__index_level"):
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            places[name] = place
+            extras.append(Column(name, _extra_type(name, reader.types[place : place + 1]), "Not in the CDM"))
+    implied = {name.lower(): text for name, text in from_folders.items()}
+    if fold("question_concept_id") in folded:
+        implied["observation_type_concept_id"] = SURVEY_TYPE
+    absent = {column.name for column in CDM[table].columns} - set(places)
+    return Header(places, tuple(extras), {name: text for name, text in implied.items() if name in absent})
+
+
+def _extra_type(name: str, own: Sequence[pa.DataType]) -> str:
+    if name.endswith("_concept_id") or name == "questionnaire_response_id":
+        return "BIGINT"
+    kinds = {
+        "BIGINT": pa.types.is_integer,
+        "DOUBLE": pa.types.is_floating,
+        "DATE": pa.types.is_date,
+        "TIMESTAMP": pa.types.is_timestamp,
+    }
+    return next((kind for kind, fits in kinds.items() if own and fits(own[0])), "VARCHAR")
+
+
+def check_columns(table: str, reader: Reader, header: Header) -> None:
+    """Refuse a file that lacks a column without which its rows would mean nothing."""
+    present = {*header.places, *header.constants}
+    if not present & {column.name for column in CDM[table].columns}:
+        raise InputError(
+            f"{reader.name} has none of the columns of {table}, such as {CDM[table].columns[0].name}."
+            " Its first line must name the columns."
+        )
+    for name in (*fields.REQUIRED.get(table, ()), *fields.NEEDED.get(table, ())):
+        if name not in present and fields.twin(name) not in present:
+            unknown = sorted(present - {column.name for column in CDM[table].columns})
+            hint = f" Or rename one that the CDM lacks: {', '.join(unknown[:8])}." if unknown else ""
+            raise InputError(f"{reader.name} has no column '{name}', which {table} needs. Add it.{hint}")
+
+
+def widened(table: str, headers: Sequence[Header]) -> Table:
+    """The table with every file's extra columns. Where files disagree on a type, it is text."""
+    extras: dict[str, Column] = {}
+    for column in (column for header in headers for column in header.extras):
+        if extras.setdefault(column.name, column).type != column.type:
+            extras[column.name] = column._replace(type="VARCHAR")
+    return CDM[table].named(CDM[table].name, *extras.values())

@@ -1,0 +1,171 @@
+"""Staging an extract. A table whose files have not changed is taken over from the last version, unread."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from warehouse.disclosure import safe_count
+from warehouse.errors import InputError
+from warehouse.omop import profile
+from warehouse.omop.concept_names import names_in_records
+from warehouse.omop.discovery import Entry, Extract
+from warehouse.omop.fields import EVENTS
+from warehouse.omop.loading import Loaded, load_table, open_table
+from warehouse.omop.tables import CDM, CONCEPT, CORE, REJECTED_ROWS, SOURCE_FILES
+from warehouse.store import disk, fingerprint
+from warehouse.store.build import Build
+from warehouse.store.version import Version
+from warehouse.tables import Column
+
+NO_ROWS = "SELECT 1 WHERE false"
+
+
+def stage_extract(build: Build, extract: Extract) -> None:
+    """Stage every table, the rejected rows and the files' counts, and leave the gate its facts."""
+    digests = {name: _digest(build, entries) for name, entries in extract.tables.items()}
+    build.facts.update(digests=digests, unread={})
+    accounts = _read_or_take_over(build, extract, digests)
+    build.facts["tables"] = {name: vars(loaded) for name, loaded in accounts.items()}
+    for name, loaded in accounts.items():
+        _stage(build, name, loaded)
+    for table in CORE:
+        if table.name not in build.staged.tables:
+            build.write(table, NO_ROWS)
+    _stage_accounts(build, accounts)
+    build.facts["profiles"] = {name: _profile(build, name, digests) for name in accounts if CDM[name] in CORE}
+    if "concept" not in accounts and (names := names_in_records(build.staged.tables)):
+        build.write(CONCEPT, names)
+        build.notice("There is no concept table, so omop.concept holds the names that the records give.")
+    _tell_of_choices(build, extract)
+    build.shown["people"] = safe_count(build.staged.tables["omop.person"]["rows"])
+
+
+def _tell_of_choices(build: Build, extract: Extract) -> None:
+    homes = {
+        entries[0].home for name, entries in extract.tables.items() if name == "person" or name in EVENTS
+    }
+    if len(homes) > 1:
+        build.notice(
+            f"The clinical tables come from several folders: {', '.join(sorted(f'{h}/' for h in homes))}."
+        )
+    if extract.ignored:
+        more = f" and {len(extract.ignored) - 10} more" if len(extract.ignored) > 10 else ""
+        build.notice(f"Not read as OMOP tables: {', '.join(extract.ignored[:10])}{more}.")
+
+
+def _digest(build: Build, entries: list[Entry]) -> str:
+    def content(entry: Entry) -> Any:
+        if entry.member:
+            return entry.member.CRC, entry.member.file_size
+        path = entry.path.relative_to(build.root) if entry.path.is_relative_to(build.root) else entry.path
+        return build.staged.files[str(path)], build.staged.files.get(f"{path}.wal")
+
+    return fingerprint.digest(
+        [fingerprint.code_digest(), [(entry.name, content(entry)) for entry in entries]]
+    )
+
+
+def _earlier(build: Build) -> list[Version]:
+    """The last published version and the last blocked one, whose other tables may be sound."""
+    blocked = build.store.state().blocked.get(build.staged.key)
+    versions = [build.previous, build.store.version(build.staged.key, blocked) if blocked else None]
+    return [version for version in versions if version and not version.pruned]
+
+
+def _read_or_take_over(build: Build, extract: Extract, digests: dict[str, str]) -> dict[str, Loaded]:
+    accounts, opened = {}, {}
+    for name, entries in extract.tables.items():
+        if loaded := _take_over(build, name, digests[name]):
+            accounts[name] = loaded
+            continue
+        with _unless_unused(build, name):
+            opened[name] = open_table(name, entries, build.scratch)
+    for name in sorted(opened, key=lambda name: _size(extract.tables[name])):
+        if _size(extract.tables[name]) > 50 << 20:
+            build.progress(f"reading {name}")
+        with _unless_unused(build, name):
+            accounts[name] = load_table(opened[name], build.directory)
+    pa.default_memory_pool().release_unused()
+    return {name: accounts[name] for name in extract.tables if name in accounts}
+
+
+def _size(entries: list[Entry]) -> int:
+    return sum(entry.member.file_size if entry.member else entry.path.stat().st_size for entry in entries)
+
+
+@contextmanager
+def _unless_unused(build: Build, name: str) -> Iterator[None]:
+    """A table that no study reads does not stop the others when it is broken."""
+    try:
+        yield
+    except InputError as error:
+        if CDM[name] in CORE:
+            raise
+        build.facts["unread"][name] = str(error)
+        build.notice(f"omop.{name} is left out. {error}")
+        for part in build.directory.glob(f"*.{name}.*parquet"):
+            part.unlink()
+
+
+def _take_over(build: Build, name: str, digest: str) -> Loaded | None:
+    for version in _earlier(build):
+        if version.facts.get("digests", {}).get(name) == digest and name in version.facts["tables"]:
+            loaded = Loaded(**version.facts["tables"][name])
+            parts = [*loaded.parts, *filter(None, [loaded.rejected_part])]
+            if all((version.directory / part).is_file() for part in parts):
+                for part in parts:
+                    _link(version.directory / part, build.directory / part)
+                return loaded
+    return None
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # some file systems have no hard links
+        disk.copy(source, target)
+
+
+def _stage(build: Build, name: str, loaded: Loaded) -> None:
+    declared = CDM[name]
+    table = declared.named(
+        declared.name, *(Column(*extra) for extra in loaded.columns[len(declared.columns) :])
+    )
+    if loaded.parts:
+        build.add(table, *(build.directory / part for part in loaded.parts))
+    else:
+        build.write(table, NO_ROWS)
+    for column, file, source_column in loaded.lineage:
+        build.trace(table.name, column, file, source_column)
+    for notice in loaded.notices:
+        build.notice(notice)
+
+
+def _stage_accounts(build: Build, accounts: dict[str, Loaded]) -> None:
+    if parts := [
+        build.directory / loaded.rejected_part for loaded in accounts.values() if loaded.rejected_part
+    ]:
+        build.notice(
+            f"Rows set aside in quality.rejected_rows: {safe_count(build.add(REJECTED_ROWS, *parts))}."
+        )
+    else:
+        build.write(REJECTED_ROWS, NO_ROWS)
+    files = [
+        {"table_name": name, "file": file, **counts}
+        for name, loaded in accounts.items()
+        for file, counts in loaded.files.items()
+    ]
+    build.write(SOURCE_FILES, files)
+
+
+def _profile(build: Build, name: str, digests: dict[str, str]) -> dict[str, Any]:
+    inputs = fingerprint.digest([digests.get(other) for other in (name, *profile.REFERRED_TO)])
+    for version in _earlier(build):
+        if (earlier := version.facts.get("profiles", {}).get(name, {})).get("inputs") == inputs:
+            return dict(earlier)
+    rows = {table.removeprefix("omop."): entry["rows"] for table, entry in build.staged.tables.items()}
+    return {"inputs": inputs, "counts": profile.counts(build.db, name, rows) if rows[name] else {}}
