@@ -8,7 +8,7 @@ from warehouse.errors import ConfigError, choices
 
 BUNDLED = Path(__file__).with_name("studies")
 
-GITIGNORE = """\
+_GITIGNORE = """\
 # Patient data, and all that derives from it, stays out of git. Only the project's description is kept.
 *
 !.gitignore
@@ -55,9 +55,14 @@ def start_project(root: Path, studies: Sequence[str]) -> list[Path]:
         (root / folder).mkdir(parents=True, exist_ok=True)
     for path, text in files.items():
         path.write_text(text)
+    return [*files, keep_out_of_git(root)]
+
+
+def keep_out_of_git(root: Path) -> Path:
+    """Write the project's `.gitignore`, or add to the one that is there."""
     with (root / ".gitignore").open("a") as ignored:
-        ignored.write(f"\n{GITIGNORE}" if ignored.tell() else GITIGNORE)
-    return [*files, root / ".gitignore"]
+        ignored.write(f"\n{_GITIGNORE}" if ignored.tell() else _GITIGNORE)
+    return root / ".gitignore"
 
 
 def _project_text(studies: list[str]) -> str:

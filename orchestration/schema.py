@@ -32,7 +32,7 @@ class Sources(Settings):
     """An OMOP extract."""
     genotypes: GenotypeSource | None = None
     """Genotype calls."""
-    series: dict[Annotated[str, AfterValidator(valid_name)], SeriesSource] = {}
+    series: dict[Annotated[str, AfterValidator(valid_name)], SeriesSource] = Field(default_factory=dict)
     """Expression or methylation series, by name."""
 
     @field_validator("series", mode="before")

@@ -83,7 +83,6 @@ def _score_people(
     people: Location | pl.DataFrame | None,
 ) -> pl.DataFrame:
     from assets.ehr_scoring import score_people
-
     from genomics.variants.settings import GenotypeSource
     from warehouse.omop.settings import OmopSource
 
@@ -107,7 +106,6 @@ def people_table(store: Store, people: Location | pl.DataFrame) -> pl.DataFrame:
 
 def _score_samples(store: Store, model: Version, series: str, platform: Location | None) -> pl.DataFrame:
     from assets.expression_scoring import score_samples
-
     from genomics.expression.settings import SeriesSource
 
     known = read_settings(store.root).sources.series

@@ -12,9 +12,8 @@ from assets.genotypes import genotype_step
 from assets.interpretation import interpretation_step
 from assets.omop import omop_step
 from assets.reports import report_step
-from assets.series import duplicates_step, series_step
-
 from assets.results import results_step
+from assets.series import duplicates_step, series_step
 from genomics.expression.settings import ExpressionDesign
 from genomics.interpretation.settings import Interpretation
 from modeling.ehr.settings import EhrModels

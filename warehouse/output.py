@@ -1,10 +1,19 @@
 """Query results as files for other tools."""
 
+from __future__ import annotations
+
+import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 
 from warehouse.sql import identifier, literal
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_FORMULA = r"^\s*[=+@-]."
 
 
 def _copy(db: duckdb.DuckDBPyConnection, columns: list[str], query: str, path: Path, options: str) -> None:
@@ -15,16 +24,19 @@ def _typed_columns(db: duckdb.DuckDBPyConnection, query: str) -> list[tuple[str,
     return [row[:2] for row in db.execute(f"DESCRIBE SELECT * FROM (\n{query}\n)").fetchall()]
 
 
+def _header(name: str) -> str:
+    return "'" + name if re.match(_FORMULA, name) else name
+
+
 def write_csv(db: duckdb.DuckDBPyConnection, query: str, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers are left alone."""
     columns = []
     for name, kind in _typed_columns(db, query):
         value = identifier(name)
         if kind == "VARCHAR":
-            formula = f"regexp_matches({value}, '^\\s*[=+@-].') AND TRY_CAST({value} AS DOUBLE) IS NULL"
+            formula = f"regexp_matches({value}, {literal(_FORMULA)}) AND TRY_CAST({value} AS DOUBLE) IS NULL"
             value = f"CASE WHEN {formula} THEN '''' || {value} ELSE {value} END"
-        header = "'" + name if name.lstrip().startswith(tuple("=+@-")) else name
-        columns.append(f"{value} AS {identifier(header)}")
+        columns.append(f"{value} AS {identifier(_header(name))}")
     _copy(db, columns, query, path, "FORMAT csv, HEADER")
 
 
@@ -38,9 +50,18 @@ def write_json(db: duckdb.DuckDBPyConnection, query: str, path: Path) -> None:
     _copy(db, columns, query, path, "FORMAT json, ARRAY true")
 
 
-def write_parquet(db: duckdb.DuckDBPyConnection, query: str, path: Path) -> None:
-    """Types and values as they are."""
-    _copy(db, ["*"], query, path, "FORMAT parquet")
+WRITERS = {"csv": write_csv, "json": write_json}
 
 
-WRITERS = {"csv": write_csv, "json": write_json, "parquet": write_parquet}
+def write_frame(frame: pl.DataFrame, form: str, path: Path) -> None:
+    """The same, and Parquet, for a frame. DuckDB takes minutes over one with a column for every gene."""
+    import polars as pl
+
+    if form == "csv":
+        text = pl.col(pl.String)
+        formula = text.str.contains(_FORMULA) & text.cast(pl.Float64, strict=False).is_null()
+        frame.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep()).rename(
+            _header
+        ).write_csv(path)
+    else:
+        {"json": frame.write_json, "parquet": frame.write_parquet}[form](path)

@@ -41,3 +41,7 @@ def main() -> None:
         known = explain(error, people=True)
         click.echo(f"Error: {known}", err=True)
         sys.exit(known.exit_status)
+
+
+if __name__ == "__main__":
+    main()

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-
-from warehouse.errors import ConfigError
 
 if TYPE_CHECKING:
     import duckdb
@@ -49,39 +47,43 @@ def print_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
+def _print_first(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    print_table(names, rows[:MAX_TABLE_ROWS])
+    if rows[MAX_TABLE_ROWS:]:
+        tell(f"These are the first {MAX_TABLE_ROWS:,} rows. --format csv or json gives all of them.")
+
+
 def print_query(db: duckdb.DuckDBPyConnection, query: str, form: str, scratch: Path) -> None:
     """A query's rows on standard output. CSV and JSON appear only once the whole query has succeeded."""
     if form == "table":
         result = db.execute(query)
-        rows = result.fetchmany(MAX_TABLE_ROWS + 1)
-        print_table([column[0] for column in result.description], rows[:MAX_TABLE_ROWS])
-        if rows[MAX_TABLE_ROWS:]:
-            tell(f"These are the first {MAX_TABLE_ROWS:,} rows. --format csv or json gives all of them.")
+        _print_first([column[0] for column in result.description], result.fetchmany(MAX_TABLE_ROWS + 1))
         return
+    from warehouse.output import WRITERS
+
+    _print_file(lambda path: WRITERS[form](db, query, path), scratch)
+
+
+def _print_file(write: Callable[[Path], None], scratch: Path) -> None:
     import shutil
     import tempfile
 
-    from warehouse.output import WRITERS
-
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=scratch) as folder:
-        WRITERS[form](db, query, Path(folder) / "rows")
-        with (Path(folder) / "rows").open("rb") as rows_file:
-            shutil.copyfileobj(rows_file, sys.stdout.buffer)
+        write(Path(folder) / "rows")
+        with (Path(folder) / "rows").open("rb") as rows:
+            shutil.copyfileobj(rows, sys.stdout.buffer)
 
 
 def print_frame(store: Store, frame: Any, form: str, output: Path | None = None) -> None:
-    """A data frame on standard output, or in a file of the format that its name ends in."""
-    from warehouse import sql
-    from warehouse.output import WRITERS
+    """A Polars frame on standard output, or in a file of the format that its name ends in."""
+    from warehouse.output import write_frame
     from warehouse.store import disk
 
-    with sql.connect() as db:
-        db.register("frame", frame)
-        if output is None:
-            print_query(db, "SELECT * FROM frame", form, store.home)
-            return
-        if (ending := output.suffix[1:].lower()) not in WRITERS:
-            raise ConfigError(f"{output} must end in .csv, .json or .parquet.")
+    if output:
         with disk.replacing(output) as draft:
-            WRITERS[ending](db, "SELECT * FROM frame", draft)
+            write_frame(frame, output.suffix[1:].lower(), draft)
         tell(f"Wrote {output}")
+    elif form == "table":
+        _print_first(frame.columns, frame.head(MAX_TABLE_ROWS + 1).rows())
+    else:
+        _print_file(lambda path: write_frame(frame, form, path), store.home)

@@ -83,13 +83,13 @@ class Store:
         self._versions.pop(directory, None)
 
     def ancestors(self, version: Version) -> list[Version]:
-        """Every version that `version` was built from, upstream first."""
-        found: dict[str, Version] = {}
-        for key, version_id in version.upstream.items():
-            if key not in found:
-                parent = self.version(key, version_id)
-                found |= {above.key: above for above in [*self.ancestors(parent), parent]}
-        return list(found.values())
+        """Every version that `version` was built from, upstream first.
+
+        Through a pinned step, one step can be reached in two versions. Then the direct parent counts.
+        """
+        parents = [self.version(*upstream) for upstream in version.upstream.items()]
+        above = [each for parent in parents for each in [*self.ancestors(parent), parent]]
+        return list({each.key: each for each in [*above, *parents]}.values())
 
     def published(self, state: State | None = None) -> dict[str, Version]:
         """The versions that users see, upstream first: the heads, and the held versions that they release."""

@@ -149,7 +149,10 @@ def test_a_client_that_holds_the_warehouse_blocks_nothing_and_loses_nothing(stor
 
 def test_a_crashed_clients_log_goes_aside_with_its_file(store):
     run(store, 4)
-    script = "import duckdb, os, sys; db = duckdb.connect(sys.argv[1]); db.execute('CREATE TABLE mine AS SELECT 42'); os._exit(0)"
+    script = (
+        "import duckdb, os, sys; db = duckdb.connect(sys.argv[1]);"
+        "db.execute('CREATE TABLE mine AS SELECT 42'); os._exit(0)"
+    )
     subprocess.run([sys.executable, "-c", script, store.root / "warehouse.duckdb"], check=True)
     run(store, 5)
     (kept,) = (store.home / "set-aside").glob("*.duckdb")
