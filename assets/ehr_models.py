@@ -69,7 +69,9 @@ def _validation_step(
     def build(build: Build) -> None:
         from assets.ehr_features import cohort_of
 
-        spec = build.upstream(f"features/{study}").facts["spec"]
+        spec = ehr_sources.with_covariates(
+            build.upstream(f"features/{study}").facts["spec"], validation, name
+        )
         with ehr_sources.opened(build.store, readers, [], build.progress) as db:
             cohort = ehr_sources.with_subgroups(db, cohort_of(db, spec))
             people = cohort.select("person_id", "index_date")
@@ -82,8 +84,8 @@ def _validation_step(
         description=f"The cohort and the frozen features of {study} in another extract",
         build=build,
         kinds=("duckdb",),
-        settings=[reader.settings for reader in readers],
-        files=ehr_sources.files_of(readers),
+        settings=[validation.covariates, *(reader.settings for reader in readers)],
+        files=ehr_sources.files_of(readers, root, validation.covariates),
         upstream=(f"features/{study}",),
         held=True,
         people=True,
@@ -129,7 +131,9 @@ def _study(build: Build, study: str, design: EhrDesign, models: EhrModels) -> St
     db, window = build.db, Window(*design.cohort.risk_days, design.cohort.follow_up_days)
     cohort = ehr_sources.with_subgroups(db, db.sql(f"FROM {qualified(f'cohorts.{study}')}").pl())
     values = load_features(db, study)
-    features = describe(values, db.sql("FROM meta.features").pl().to_dicts())
+    features = describe(
+        values, db.sql("FROM meta.features").pl().to_dicts(), cohort.filter("sequenced")["person_id"]
+    )
     people = partial(assemble, features=features, window=window, folds=models.folds, seed=models.seed)
     validations = {}
     for name, validation in models.validations.items():

@@ -18,7 +18,6 @@ from warehouse.omop.settings import OmopSource
 from warehouse.store.step import Check, Step
 
 if TYPE_CHECKING:
-    import duckdb
     import polars as pl
 
     from modeling.ehr.model import EhrModel
@@ -40,6 +39,7 @@ def score_people(
     A source that is not given is the project's. Ids mean nothing across sites, so another extract is never
     joined to the project's genotypes.
     """
+    from assets.ehr_features import index_dates
     from modeling.ehr.model import load
 
     stored, published = load(model.directory), store.published()
@@ -49,7 +49,13 @@ def score_people(
     with ehr_sources.opened(
         store, ehr_sources.source_steps(store.root, omop, genotypes), own, store.tell
     ) as db:
-        frame = _features(db, stored, people, store.root, store.tell)
+        if people is None and (people := index_dates(db, stored.spec)).is_empty():
+            raise InputError("Nobody in the extract has the study's index event. List people with --people.")
+        frame = ehr_sources.frozen_features(db, stored.spec, people, store.root, store.tell)
+    if omop and (covariates := stored.spec["settings"]["covariates"]):
+        store.tell(
+            f"Covariates were joined by person_id from {covariates}, which must be of this extract's people."
+        )
     if moved := _drifted(stored.drift(frame)):
         store.tell(moved)
     return _scores(stored, frame, model, store.tell)
@@ -64,6 +70,7 @@ def ehr_scoring_steps(
         theirs = ehr_sources.same_regions(scoring.genotypes, genotypes)
         readers = ehr_sources.source_steps(root, scoring.omop, theirs)
         key = f"models/{study}/{scoring.model or models.models[0]}"
+        own = _own_keys(scoring.omop, scoring.genotypes)
         steps.append(
             Step(
                 key=f"scores/{study}/{name}",
@@ -71,8 +78,8 @@ def ehr_scoring_steps(
                 build=partial(_score, study=study, name=name, key=key, scoring=scoring, readers=readers),
                 kinds=("polars",),
                 settings=[key, scoring, *(reader.settings for reader in readers)],
-                files=ehr_sources.files_of(readers),
-                upstream=(f"results/{study}",),
+                files=ehr_sources.files_of(readers, root, scoring.covariates),
+                upstream=(f"results/{study}", *(key for key in own if genotypes or key != GENOTYPES)),
                 gate=_gate,
                 people=True,
             )
@@ -94,40 +101,17 @@ def _score(
 
     version = build.store.version(key, scoring.version) if scoring.version else build.upstream(key)
     stored = load(version.directory)
+    spec = ehr_sources.with_covariates(stored.spec, scoring, name)
     own = [above for above in build.ancestors if above.key in _own_keys(scoring.omop, scoring.genotypes)]
     with ehr_sources.opened(build.store, readers, own, build.progress) as db:
-        people = index_dates(db, stored.spec)
+        people = index_dates(db, spec)
         people = people.filter(pl.col("index_date") >= scoring.since) if scoring.since else people
-        frame = _features(db, stored, people, build.root, build.notice)
+        frame = ehr_sources.frozen_features(db, spec, people, build.root, build.notice)
     names = {"study": pl.lit(study), "scoring": pl.lit(name)}
     build.write(tables.SCORES, _scores(stored, frame, version, build.notice).with_columns(**names))
     build.write(tables.DRIFT, [row | {"study": study, "scoring": name} for row in stored.drift(frame)])
     build.trace(tables.SCORES.name, "score", "results.ehr_models", "model")
     build.shown["model version"] = version.id
-
-
-def _features(
-    db: duckdb.DuckDBPyConnection,
-    stored: EhrModel,
-    people: pl.DataFrame | None,
-    root: Path,
-    tell: Callable[[str], None],
-) -> pl.DataFrame:
-    from assets.ehr_features import index_dates
-
-    if people is None:
-        people = index_dates(db, stored.spec)
-        if people.is_empty():
-            raise InputError(
-                "Nobody in the extract has the study's index event. Name people and dates with --people."
-            )
-    known = db.sql("SELECT DISTINCT person_id FROM omop.person").pl()
-    if strangers := people.join(known, "person_id", "anti").height:
-        raise InputError(
-            f"{safe_count(strangers)} of the people to score are not in the extract's person table, and "
-            "would be scored as people with no history.\nLeave them out, or name their extract with --omop."
-        )
-    return ehr_sources.frozen_features(db, stored.spec, people, root, tell)
 
 
 def _scores(

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 from assets.genotypes import genotype_step
 from assets.omop import omop_step
 from genomics.variants.settings import GenotypeSource
+from modeling.ehr.settings import Scoring, Validation
 from warehouse import sql
+from warehouse.errors import ConfigError
 from warehouse.omop.settings import OmopSource
 from warehouse.store.step import Step
 from warehouse.store.version import Version, create_views
@@ -31,9 +33,21 @@ def source_steps(root: Path, omop: OmopSource | None, genotypes: GenotypeSource 
     return [*steps, genotype_step(root, genotypes, partial=True)] if genotypes else steps
 
 
-def files_of(steps: Sequence[Step]) -> Callable[[], list[Path]]:
+def files_of(steps: Sequence[Step], root: Path, covariates: str | None) -> Callable[[], list[Path]]:
     """For the `files` of a step that runs these within itself."""
-    return lambda: [path for step in steps for path in step.files()]
+    tables = [root / covariates] if covariates else []
+    return lambda: [*(path for step in steps for path in step.files()), *tables]
+
+
+def with_covariates(spec: dict[str, Any], entry: Validation | Scoring, name: str) -> dict[str, Any]:
+    """A frozen study that reads an entry's own covariates. Ids mean nothing across extracts."""
+    if not spec["settings"]["covariates"] or not (entry.omop or entry.covariates):
+        return spec
+    if not entry.covariates:
+        raise ConfigError(
+            f"The study has `features.covariates`, and `{name}` is another extract. Give it `covariates` too."
+        )
+    return spec | {"settings": spec["settings"] | {"covariates": entry.covariates}}
 
 
 def same_regions(given: GenotypeSource | None, own: GenotypeSource | None) -> GenotypeSource | None:

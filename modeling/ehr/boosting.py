@@ -8,6 +8,13 @@ import xgboost
 from modeling.ehr.codebook import Feature
 
 
+class Booster(xgboost.Booster):
+    """XGBoost copies every column's type into Python on each round, which can cost more than the round."""
+
+    def _assign_dmatrix_features(self, data: xgboost.DMatrix) -> None:
+        """The trees read the types from the matrix, and the columns have no names to check."""
+
+
 def matrix(
     X: np.ndarray,
     features: list[Feature],
@@ -41,7 +48,7 @@ def parameters(depth: int, y: np.ndarray, seed: int) -> dict[str, Any]:
 
 def train(data: xgboost.DMatrix, settings: dict[str, Any], rounds: int) -> xgboost.Booster:
     """A booster of `rounds` trees."""
-    booster = xgboost.Booster(settings, [data])
+    booster = Booster(settings, [data])
     grow(booster, data, 0, rounds)
     return booster
 

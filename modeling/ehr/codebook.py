@@ -25,19 +25,25 @@ class Feature(NamedTuple):
         return self.source in GENETIC_SOURCES
 
 
-def describe(frame: pl.DataFrame, dictionary: Iterable[Mapping[str, Any]]) -> list[Feature]:
-    """The frame's features, from their rows of meta.features. Listing a category's levels uses no label."""
+def describe(
+    frame: pl.DataFrame, dictionary: Iterable[Mapping[str, Any]], sequenced: pl.Series
+) -> list[Feature]:
+    """The frame's features, from their rows of meta.features. Listing a category's levels uses no label.
+
+    A covariate that only the `sequenced` ids have, as with ancestry components, would tell who has a sample.
+    So it goes with the genotypes.
+    """
     entries = {entry["feature"]: entry for entry in dictionary}
-    return [
-        Feature(
-            column.name,
-            entries[column.name]["source"],
-            entries[column.name].get("unit"),
-            sorted(column.drop_nulls().unique()) if column.dtype == pl.String else None,
-        )
-        for column in frame
-        if column.name in entries
-    ]
+    unsequenced = ~frame["person_id"].is_in(sequenced.implode())
+    features = []
+    for column in frame:
+        if entry := entries.get(column.name):
+            source = entry["source"]
+            if source == "covariates" and unsequenced.any() and column.filter(unsequenced).is_null().all():
+                source = "ancestry" if len(sequenced) else source
+            levels = sorted(column.drop_nulls().unique()) if column.dtype == pl.String else None
+            features.append(Feature(column.name, source, entry.get("unit"), levels))
+    return features
 
 
 def unnamed(columns: int) -> list[Feature]:

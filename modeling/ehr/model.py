@@ -134,7 +134,8 @@ class EhrModel:
 
 
 def _sequenced(X: np.ndarray, features: list[Feature]) -> np.ndarray:
-    return ~np.isnan(X[:, [feature.genetic for feature in features]]).all(axis=1)
+    sites = [feature.source == "genotypes" for feature in features]
+    return ~np.isnan(X[:, sites if any(sites) else [feature.genetic for feature in features]]).all(axis=1)
 
 
 def load(directory: Path) -> EhrModel:

@@ -7,12 +7,14 @@ import numpy as np
 from scipy.special import expit
 
 from modeling.ehr import boosting, tables
+from modeling.ehr.classifier import balance
 from modeling.ehr.evaluation import PAPER, Scored, record
 from modeling.ehr.explanations import threshold_rows
 from modeling.ehr.filters import FeatureFilter
 from modeling.ehr.people import People
 from modeling.ehr.results import Results
 from modeling.ehr.settings import XgboostOptions
+from modeling.ehr.trees import BoostedRisk
 from modeling.ehr.variants import FEWEST_PER_CLASS, Study
 from modeling.folds import assign_folds, in_parallel
 from modeling.metrics import auc, best_threshold
@@ -28,9 +30,9 @@ def ever_diagnosed(study: Study, people: People) -> People:
 
 
 def record_paper_trees(
-    results: Results, name: str, study: Study, people: People, options: XgboostOptions
+    results: Results, name: str, study: Study, people: People, tuned: BoostedRisk, options: XgboostOptions
 ) -> None:
-    """XGBoost's defaults with class weights, on one 4:1 split whose test part also picks both thresholds."""
+    """Settings `tuned` on everyone, and one 4:1 split whose test part also picks both thresholds."""
     people = ever_diagnosed(study, people)
     X, y = people.X, people["event"] == 1
     if min(y.sum(), (~y).sum()) < FEWEST_PER_CLASS:
@@ -38,17 +40,13 @@ def record_paper_trees(
     out = assign_folds(y, 5, study.seed) == 0
     kept = FeatureFilter(people.features).fit(X, y)
     sets = {share: tuple(kept.columns(share)) or (0,) for share in sorted(options.completeness)}
-    settings = {
-        "objective": "binary:logistic",
-        "scale_pos_weight": (~y[~out]).sum() / y[~out].sum(),
-        "nthread": 1,
-        "seed": study.seed,
-    }
+    settings = boosting.parameters(tuned.depth_, y, study.seed)
+    weight = balance(y[~out], np.ones((~out).sum()))
 
     def fit(columns: tuple[int, ...]) -> np.ndarray:
-        inside = boosting.matrix(X[~out], people.features, np.array(columns), y[~out])
+        inside = boosting.matrix(X[~out], people.features, np.array(columns), y[~out], weight)
         outside = boosting.matrix(X[out], people.features, np.array(columns))
-        return expit(boosting.margin(boosting.train(inside, settings, 100), outside))
+        return expit(boosting.margin(boosting.train(inside, settings, tuned.rounds_), outside))
 
     distinct = list(dict.fromkeys(sets.values()))
     risks = dict(zip(distinct, in_parallel(fit, distinct, matrix_bytes=X.nbytes), strict=True))

@@ -89,6 +89,8 @@ def assemble(
         follow_up(event, duration, entry), frame["weight"].to_numpy(), label, window.follow_up
     )
     strata = np.nan_to_num(label, nan=2) * 2 + frame["sequenced"].to_numpy()
+    if "ancestry" in values.columns:  # a column of the user's covariates
+        frame = frame.with_columns(pl.col("ancestry").fill_null(values["ancestry"].cast(pl.String)))
     age = pl.col("age")
     bands = pl.when(age < 40).then(pl.lit("under 40")).when(age < 60).then(pl.lit("40 to 59"))
     cohort = frame.hstack(

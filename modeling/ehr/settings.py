@@ -55,13 +55,15 @@ class Validation(Settings):
     """Another extract, to which the study's cohort and features are applied."""
     genotypes: GenotypeSource | None = None
     """The genotypes of that extract's people."""
+    covariates: str | None = None
+    """Their table of covariates, where the study has `features.covariates`."""
 
     @model_validator(mode="after")
     def _names_people(self) -> Self:
         if self.since is None and self.omop is None:
             raise ValueError("give `since` (a date such as 2020-01-01) or `omop` (another extract)")
-        if self.genotypes is not None and self.omop is None:
-            raise ValueError("`genotypes` needs `omop`, the extract that those people are in")
+        if (self.genotypes or self.covariates) and self.omop is None:
+            raise ValueError("`genotypes` and `covariates` need `omop`, the extract that those people are in")
         return self
 
 
@@ -76,6 +78,8 @@ class Scoring(Settings):
     """The extract that holds them; by default the project's."""
     genotypes: GenotypeSource | None = None
     """Their genotypes; by default the project's, if the extract is the project's too."""
+    covariates: str | None = None
+    """Their table of covariates, which another extract needs where the study has `features.covariates`."""
     since: date | None = None
     """Only people whose index date is this day or later."""
 

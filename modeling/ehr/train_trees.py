@@ -42,7 +42,7 @@ def train_trees(study: Study, options: XgboostOptions, results: Results) -> Trai
         if variant.role == "headline":
             explanations.record_thresholds(results, variant.name, nested, options.thresholds)
         if variant.role == "headline" or variant.inputs == "genotypes":
-            record_paper_trees(results, variant.name, study, everyone, options)
+            record_paper_trees(results, variant.name, study, everyone, nested.final, options)
             if options.elimination:
                 study.progress(f"eliminating the features of {variant.name}")
                 explanations.record_elimination(results, variant.name, nested)

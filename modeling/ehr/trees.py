@@ -12,6 +12,7 @@ from modeling.ehr.codebook import Feature, unnamed
 from modeling.ehr.filters import FeatureFilter
 from modeling.folds import assign_folds, held_out
 
+_FEWEST_MISSING = 20
 _STRIDE = 20
 _MOST_ROUNDS = 1000
 _LEAST_GAIN = 5e-4  # of log loss over one stride
@@ -100,7 +101,7 @@ class BoostedRisk(RiskClassifier):
         self, folds: list[Any], y: np.ndarray, weight: np.ndarray, columns: np.ndarray, depth: int
     ) -> Trial:
         settings = boosting.parameters(depth, y, self.random_state)
-        boosters = [xgboost.Booster(settings, [inside, outside]) for _, inside, outside in folds]
+        boosters = [boosting.Booster(settings, [inside, outside]) for _, inside, outside in folds]
         best = Trial(np.inf, depth, 0, columns, np.zeros(len(y)))
         for rounds in range(_STRIDE, _MOST_ROUNDS + 1, _STRIDE):
             margin = np.empty(len(y))
@@ -119,7 +120,8 @@ class BoostedRisk(RiskClassifier):
         self.depth_, self.rounds_ = trial.depth, trial.rounds
         self.calibration_ = calibrate(y, trial.margin, weight)
         self.fill_ = np.full(X.shape[1], np.nan, np.float32)
-        for column in self.columns_[~np.isnan(X[:, self.columns_]).any(axis=0)]:
+        seldom_missing = np.isnan(X[:, self.columns_]).sum(axis=0) < min(_FEWEST_MISSING, len(y) / 20)
+        for column in self.columns_[seldom_missing]:
             self.fill_[column] = _typical(X[:, column], self.features_[column])
         data = boosting.matrix(X, self.features_, self.columns_, y, balance(y, weight))
         settings = boosting.parameters(self.depth_, y, self.random_state)
@@ -127,7 +129,10 @@ class BoostedRisk(RiskClassifier):
         return self
 
     def _matrix(self, X: np.ndarray) -> xgboost.DMatrix:
-        """A tree has learned no way for a feature that was never missing, so that takes its typical value."""
+        """A value that training seldom missed is scored as the typical one.
+
+        Its trees would send it down an arbitrary branch, so that a file without HLA-B27 made everyone a carrier.
+        """
         return boosting.matrix(np.where(np.isnan(X), self.fill_, X), self.features_, self.columns_)
 
     def margin(self, X: np.ndarray) -> np.ndarray:
@@ -164,6 +169,7 @@ class BoostedRisk(RiskClassifier):
 
 
 def _typical(values: np.ndarray, feature: Feature) -> float:
+    values = values[~np.isnan(values)]
     if feature.levels is None:
         return float(np.quantile(values, 0.5, method="lower"))
     return float(np.bincount(values.astype(int)).argmax())

@@ -61,7 +61,8 @@ def tables(n=700, seed=0, *, effect=1.0, sites=0, sequenced=(1.0, 1.0)):
 
 
 def study_of(cohort, values, dictionary, notices=None):
-    people = assemble(cohort, values, describe(values, dictionary), WINDOW, folds=3, seed=0)
+    features = describe(values, dictionary, cohort.filter("sequenced")["person_id"])
+    people = assemble(cohort, values, features, WINDOW, folds=3, seed=0)
     return Study(people, {}, WINDOW, cohort, 0, ([] if notices is None else notices).append, lambda _: None)
 
 

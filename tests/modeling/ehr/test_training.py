@@ -3,12 +3,15 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from scipy.special import logit
+from sklearn.model_selection import cross_val_score
 
+from modeling.ehr.codebook import Feature
 from modeling.ehr.elimination import sign_metrics
 from modeling.ehr.model import load
 from modeling.ehr.settings import CoxOptions, XgboostOptions
 from modeling.ehr.train_cox import train_cox
 from modeling.ehr.train_trees import train_trees
+from modeling.ehr.trees import BoostedRisk
 from modeling.metrics import auc
 from modeling.stored import save_model
 from tests.modeling.ehr.synthetic import metric, study_of, tables, train
@@ -184,3 +187,29 @@ def test_with_no_usable_feature_everyone_gets_the_base_rate(kind):
     scores = found["predictions"].filter(model=kind, evaluation="training")["score"]
     assert scores.n_unique() == 1
     assert scores[0] == pytest.approx(cohort["label"].mean(), abs=0.05)
+
+
+def test_a_covariate_that_only_the_sequenced_have_stays_out_of_the_model_of_everyone():
+    cohort, values, dictionary, _ = tables(400, effect=0, sites=1, sequenced=(0.2, 1))
+    values = values.with_columns(pc1=pl.when(cohort["sequenced"]).then(pl.col("person_id") % 7 / 7))
+    study = study_of(cohort, values, [*dictionary, {"feature": "pc1", "source": "covariates"}])
+    assert metric(train(train_trees, study, QUICK)[1], "xgboost", "auc")["value"] < 0.6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_file_without_the_risk_site_does_not_make_everyone_a_carrier(seed):
+    random = np.random.default_rng(seed)
+    carrier = random.random(500) < 0.15
+    y = random.random(500) < np.where(carrier, 0.7, 0.1)
+    X = np.where(np.arange(500) < 3, np.nan, carrier)[:, None]
+    y[:3] = True  # the three failed calls happen to be cases
+    model = BoostedRisk([Feature("tag", "genotypes", levels=["G/G", "A/G"])]).fit(X, y)
+    absent, other, carrying = model.risk([[np.nan], [0], [1]])
+    assert absent == other < 0.2 < 0.5 < carrying
+
+
+def test_the_trees_are_an_estimator_that_reads_categories_and_missing_values():
+    codes = np.tile([0, 1, 2, np.nan], 100)
+    y = np.isin(codes, [0, 2])
+    model = BoostedRisk([Feature("answer", "surveys", levels=["a", "b", "c"])], depths=(1,))
+    assert cross_val_score(model, codes[:, None], y, cv=2).tolist() == [1, 1]

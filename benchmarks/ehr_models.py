@@ -1,0 +1,115 @@
+"""SHAP elimination beside its XGBoost calls alone, a Cox fit beside lifelines, and all the axSpA models."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xgboost
+from lifelines import CoxPHFitter
+
+from assets.ehr_sources import with_subgroups
+from benchmarks import harness
+from benchmarks._ehr_study import study_steps, write_sources
+from modeling.ehr import boosting
+from modeling.ehr.classifier import balance
+from modeling.ehr.codebook import describe
+from modeling.ehr.covariates import Covariates
+from modeling.ehr.elimination import METHODS, eliminate, ranking_rows, sizes
+from modeling.ehr.evaluation import Nested, cross_validate
+from modeling.ehr.explanations import record_elimination
+from modeling.ehr.partial_likelihood import RiskSets, maximise
+from modeling.ehr.people import People, Window, assemble
+from modeling.ehr.results import Results
+from modeling.ehr.trees import BoostedRisk
+from modeling.folds import in_parallel
+from warehouse.features.load import load_features
+from warehouse.store.runner import run_steps
+from warehouse.store.store import Store
+
+
+def all_models(root: str) -> float:
+    """Both model steps with their gates, imports included."""
+    versions = run_steps(Store(Path(root)), study_steps(Path(root), {}))
+    return sum(version.seconds for key, version in versions.items() if key.startswith("models/"))
+
+
+def _people(root: str) -> People:
+    with Store(Path(root)).connect() as db:
+        cohort, values = with_subgroups(db, db.sql("FROM cohorts.axspa").pl()), load_features(db, "axspa")
+        dictionary = db.sql("FROM meta.features").pl().to_dicts()
+    features = describe(values, dictionary, cohort.filter("sequenced")["person_id"])
+    return assemble(cohort, values, features, Window(1, 1825, 1825), folds=5, seed=0)
+
+
+def _nested(root: str, inputs: str) -> Nested[BoostedRisk]:
+    people = _people(root)
+    people = (people if inputs == "ehr" else people.sequenced()).reading(inputs).labelled()
+    return cross_validate(BoostedRisk(people.features), people, people["label"] == 1, people["label_weight"])
+
+
+def elimination(root: str, inputs: str) -> float:
+    """Three methods in five folds, with the held-out curves and their intervals."""
+    nested = _nested(root, inputs)
+    started = time.perf_counter()
+    record_elimination(Results(lambda table, rows: None), "xgboost", nested)
+    return time.perf_counter() - started
+
+
+def xgboost_alone(root: str, inputs: str) -> float:
+    """The same distinct fits and contribution calls on the same threads, with the subsets known beforehand."""
+    nested = _nested(root, inputs)
+    X, y, weight = nested.people.X, nested.people["label"] == 1, nested.people["label_weight"]
+    counts = sizes(max(len(model.columns_) for _, model in nested.folds))
+    jobs = []
+    for out, model in nested.folds:
+        stages = eliminate(model, X[~out], y[~out], weight[~out], X[out], counts)
+        explained = {tuple(stage.columns): name != "gain" for name in METHODS[::-1] for stage in stages[name]}
+        jobs.append((model, X[~out], y[~out], balance(y[~out], weight[~out]), explained))
+
+    def replay(job: tuple) -> None:
+        model, X, y, weight, explained = job
+        sample = X[ranking_rows(y)]
+        for columns, needs_shap in explained.items():
+            booster = model.booster_
+            if len(columns) < len(model.columns_):
+                data = boosting.matrix(X, model.features_, np.array(columns), y, weight)
+                booster = xgboost.train(boosting.parameters(model.depth_, y, 0), data, model.rounds_)
+            if needs_shap:
+                booster.predict(
+                    boosting.matrix(sample, model.features_, np.array(columns)), pred_contribs=True
+                )
+
+    started = time.perf_counter()
+    in_parallel(replay, jobs, matrix_bytes=X.nbytes)
+    return time.perf_counter() - started
+
+
+def cox_fit(root: str, solver: str) -> float:
+    """One ridge fit from zero, of the hundred or so that a nested search makes."""
+    people = _people(root).reading("ehr")
+    y = people.follow_up
+    design = np.ascontiguousarray(Covariates(people.features).fit_transform(people.X, y["event"]))
+    frame = pd.DataFrame(design).add_prefix("x").assign(days=y["duration"], event=y["event"])
+    started = time.perf_counter()
+    if solver == "lifelines":
+        CoxPHFitter(penalizer=16 / design.var(axis=0, ddof=1) / len(y)).fit(frame, "days", "event")
+    else:
+        maximise(RiskSets(y, np.ones(len(y))), design, np.full(design.shape[1], 16.0))
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    root = harness.workspace("ehr_models")
+    write_sources(root, people=max(600, round(5500 * harness.scale())), seed=1)
+    whole = harness.call(all_models, root)
+    print(f"| Every axSpA model | {whole.seconds:.3g} s, {whole.peak_mib:,.0f} MiB | | | | |", flush=True)
+    for inputs, name in (("ehr", "EHR features"), ("genotypes", "genotypes")):
+        floor = ("its XGBoost calls alone", harness.call(xgboost_alone, root, inputs), 1 / 1.3)
+        harness.report(f"SHAP elimination, {name}", harness.call(elimination, root, inputs), [floor])
+    peer = ("lifelines", harness.call(cox_fit, root, "lifelines"), None)
+    harness.report("One ridge Cox fit", harness.call(cox_fit, root, "ours"), [peer])
+
+
+if __name__ == "__main__":
+    main()
