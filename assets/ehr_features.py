@@ -61,7 +61,8 @@ def _bearing_on_entry(design: EhrDesign) -> EhrDesign:
     """Only the settings that decide the cohort, so that adding a feature does not rebuild it."""
     features = design.features
     labs = Labs(specimens=features.labs.specimens if features.labs else ())
-    bearing = Features(gap_days=features.gap_days, labs=labs) if design.cohort.require else Features()
+    uses_gap = design.cohort.require or design.cohort.enrolment
+    bearing = Features(gap_days=features.gap_days, labs=labs) if uses_gap else Features()
     return EhrDesign(cohort=design.cohort, features=bearing)
 
 
@@ -72,7 +73,8 @@ def _build_cohort(build: Build, *, study: str, design: EhrDesign) -> None:
     from warehouse.features.extraction import cohort
     from warehouse.features.spec import Spec, to_json
 
-    spec = Spec(define_cohort(Resolver(build.db, build.root, build.notice), design.cohort), design.features)
+    resolver = Resolver(build.db, build.root, build.notice)
+    spec = Spec(define_cohort(resolver, design.cohort, design.features.gap_days), design.features)
     stage_cohort(build, study, design.cohort, *cohort(build.db, spec))
     build.facts["spec"] = to_json(spec)
 
@@ -87,7 +89,8 @@ def _build_features(build: Build, *, study: str, settings: Features) -> None:
     people = build.db.sql(f"FROM {qualified(f'cohorts.{study}')} ORDER BY person_id").pl()
     spec = replace(from_json(build.upstream(f"cohorts/{study}").facts["spec"]), settings=settings)
     spec, inputs = freeze(Resolver(build.db, build.root, build.notice), spec, people)
-    others, entries = people.select("person_id"), []
+    others = people.select("person_id")
+    entries: list[dict[str, Any]] = []
     if settings.genotypes:
         frozen, others, entries = _genotypes(build, study, settings, people)
         spec = replace(spec, genotypes=frozen)

@@ -18,14 +18,15 @@ class Definition:
 
     rules: Cohort
     sets: dict[str, ConceptSet]
+    gap_days: int
 
 
-def define_cohort(resolver: Resolver, rules: Cohort) -> Definition:
+def define_cohort(resolver: Resolver, rules: Cohort, gap_days: int) -> Definition:
     """Resolve each of the cohort's sets of events."""
-    events = rules.events().items()
-    return Definition(
-        rules, {name: resolver.resolve(f"cohort.{name}", each.domain, each) for name, each in events}
-    )
+    sets = {
+        name: resolver.resolve(f"cohort.{name}", each.domain, each) for name, each in rules.events().items()
+    }
+    return Definition(rules, sets, gap_days)
 
 
 def index_sql(definition: Definition) -> str:
@@ -35,7 +36,8 @@ def index_sql(definition: Definition) -> str:
         SEMI JOIN omop.person USING (person_id) GROUP BY person_id"""
     if rules.enrolment is None:
         return f"SELECT person_id, day AS index_date, NULL::DATE AS enrolled FROM ({first})"
-    index_date = "greatest(day, enrolled)" if rules.index_at == "later" else "day"
+    # The gap is added so that the cutoff does not fall before enrolment, and hide its surveys.
+    index_date = f"greatest(day, enrolled + {definition.gap_days})" if rules.index_at == "later" else "day"
     records = SURVEY_DATES if rules.enrolment == "surveys" else definition.sets["enrolment"].records()
     return f"""
         SELECT person_id, {index_date} AS index_date, enrolled
@@ -44,13 +46,13 @@ def index_sql(definition: Definition) -> str:
 
 
 def select_cohort(
-    db: DuckDBPyConnection, definition: Definition, *, required: Mapping[str, str], gap_days: int
+    db: DuckDBPyConnection, definition: Definition, required: Mapping[str, str]
 ) -> tuple[pl.DataFrame, list[tuple[str, int]]]:
     """The cohort by person_id, and how many people remain after each criterion.
 
     `required` has a query for the person_id and day of each kind of record that is needed before the gap.
     """
-    criteria = _criteria(definition, required, gap_days)
+    criteria = _criteria(definition, required)
     first_failed = " ".join(f"WHEN ({test}) IS NOT TRUE THEN {n}" for n, test in enumerate(criteria.values()))
     everyone = db.sql(
         f"""SELECT person_id, index_date, label, event, duration_days, 1::DOUBLE AS weight, entry_days, died,
@@ -110,7 +112,7 @@ def _outcomes(events: ConceptSet, outcome: Outcome) -> str:
         FROM chain GROUP BY person_id"""
 
 
-def _criteria(definition: Definition, required: Mapping[str, str], gap_days: int) -> dict[str, str]:
+def _criteria(definition: Definition, required: Mapping[str, str]) -> dict[str, str]:
     """What a person needs, in words and as a condition on `candidate`, in the order of attrition."""
     rules = definition.rules
     criteria = {"Has an index event": "index_date IS NOT NULL"}
@@ -131,7 +133,7 @@ def _criteria(definition: Definition, required: Mapping[str, str], gap_days: int
         records = definition.sets[f"exclude.{name}"].records()
         criteria[f"Not excluded by {name}"] = f"NOT {_has_record(records, *exclusion.days)}"
     for name, records in required.items():
-        criteria[f"Has {name} before the gap"] = _has_record(records, None, -gap_days)
+        criteria[f"Has {name} before the gap"] = _has_record(records, None, -definition.gap_days)
     if rules.enrolment is not None and rules.index_at == "event":
         criteria["Still at risk at enrolment"] = "entry_days = 0 OR entry_days < duration_days"
     return criteria

@@ -137,14 +137,16 @@ class Cohort(Settings):
     """The least and greatest age on the index date, in completed years. Either may be null."""
     dates: tuple[date | None, date | None] = (None, None)
     """The first and last index date. Either may be null."""
-    exclude: dict[str, Exclusion] = Field(default_factory=dict)
+    exclude: Annotated[dict[str, Exclusion], BeforeValidator(lambda given: given or {})] = Field(
+        default_factory=dict
+    )
     """Exclusion criteria, by name."""
     require: Annotated[tuple[Annotated[Literal["labs", "surveys"], ANY_CASE], ...], ONE_OR_MORE] = ()
     """Data that a person needs before the gap: a lab result, or a survey record."""
-    enrolment: Literal["surveys"] | Events | None = None
+    enrolment: Annotated[Literal["surveys"] | Events | None, ANY_CASE] = None
     """What dates a biobank's enrolment: the first survey record, or the first of some events."""
     index_at: Annotated[Literal["later", "event"], ANY_CASE] = "later"
-    """With `enrolment`: index at the later of event and enrolment, or at the event with delayed entry."""
+    """With `enrolment`: the later of the event and enrolment plus the gap, or the event with delayed entry."""
     controls: Controls | None = None
     """Samples the people who are not cases."""
 

@@ -34,7 +34,7 @@ def methods(db: DuckDBPyConnection, rules: Cohort) -> str:
     if rules.enrolment is not None:
         later = rules.index_at == "later"
         sentences.append(
-            "The index date was the later of that record and enrolment."
+            "The index date was the later of that record and enrolment plus the gap."
             if later
             else "People entered the risk set at enrolment."
         )

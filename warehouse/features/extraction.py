@@ -15,7 +15,7 @@ from warehouse.errors import InputError
 from warehouse.features import lab_units, pivot
 from warehouse.features.covariates import read_covariates
 from warehouse.features.draft import Draft
-from warehouse.features.groups import define_features, values_sql
+from warehouse.features.groups import define_features, fill_values
 from warehouse.features.results import result_dates
 from warehouse.features.spec import Spec
 
@@ -25,11 +25,11 @@ VALUES = "feature_values"
 
 def cohort(db: DuckDBPyConnection, spec: Spec) -> tuple[pl.DataFrame, list[tuple[str, int]]]:
     """The whole cohort, and how many people remain after each criterion."""
-    required = {
+    required: dict[str, str] = {
         name: result_dates(db, spec.settings.labs) if name == "labs" else SURVEY_DATES
         for name in spec.cohort.rules.require
     }
-    return select_cohort(db, spec.cohort, required=required, gap_days=spec.settings.gap_days)
+    return select_cohort(db, spec.cohort, required)
 
 
 def freeze(resolver: Resolver, spec: Spec, members: pl.DataFrame) -> tuple[Spec, dict[str, pl.DataFrame]]:
@@ -69,11 +69,10 @@ def compute(
     asked = people.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("place"), "person_id", "index_date")
     for name, frame in {"people": asked, **inputs}.items():
         _store(db, f"given_{name}", frame)
-    query = values_sql(db, spec, "FROM given_people", {name: f"FROM given_{name}" for name in inputs})
     (ordered,) = db.sql("SELECT current_setting('preserve_insertion_order')").fetchall()[0]
     db.execute("SET preserve_insertion_order = false")
     try:
-        db.execute(f"CREATE OR REPLACE TEMP TABLE {VALUES} AS {query}")
+        fill_values(db, spec, VALUES, "FROM given_people", {name: f"FROM given_{name}" for name in inputs})
     finally:
         db.execute(f"SET preserve_insertion_order = {ordered}")
 
@@ -95,6 +94,7 @@ def features_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: 
             "Some of the people have no index_date, or a person_id that is not in the extract's person table."
             " They would look like people with an empty history. Correct or remove those rows."
         )
+    pivot.check_fits(len(people), len(spec.features))
     compute(db, spec, people, read_inputs(db, spec, root))
     wide = pl.DataFrame(pa.concat_tables(wide_blocks(db, spec, len(people))))
     db.execute(f"DROP TABLE {VALUES}")

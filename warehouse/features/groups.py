@@ -1,10 +1,11 @@
-"""The feature groups, and the one query that training, scoring and SQL users all get their values from.
+"""The feature groups, and the queries that training, scoring and SQL users all get their values from.
 
 A group is a module with `define(draft)`, which decides its columns, and `queries(db, spec)`. A query reads
 `asked` (place, person_id, index_date, cutoff) and gives place, slot, value or category, and `latest`: the
 date of the latest record that fed the value.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 
@@ -14,10 +15,14 @@ from warehouse.errors import ConfigError
 from warehouse.features import covariates, demographics, flags, labs, surveys
 from warehouse.features.draft import Draft
 from warehouse.features.settings import RESERVED
-from warehouse.features.spec import Feature, Spec, inline
+from warehouse.features.spec import Feature, Spec, Summary, inline
 from warehouse.sql import qualified
 
 GROUPS = (demographics, labs, flags, surveys, covariates)
+_ROWS_AT_ONCE = 500_000
+"""Hash tables of this size stay near the cache, and take half the time of one that spills."""
+_MOST_BATCHES = 64
+"""Each batch scans the places of all rows, so their number is bounded to keep the time linear."""
 
 
 def define_features(draft: Draft) -> tuple[Feature, ...]:
@@ -35,22 +40,42 @@ def check_names(names: list[str]) -> None:
         )
 
 
-def _common_tables(db: DuckDBPyConnection, spec: Spec, people: str, inputs: Mapping[str, str]) -> str:
-    values = " UNION ALL BY NAME ".join(f"({query})" for group in GROUPS for query in group.queries(db, spec))
+def _with(spec: Spec, people: str, inputs: Mapping[str, str]) -> str:
+    asked = f"SELECT *, index_date - {spec.settings.gap_days} AS cutoff FROM ({people})"
+    return f"WITH asked AS MATERIALIZED ({asked})" + "".join(f", {n} AS ({q})" for n, q in inputs.items())
+
+
+def _typed(query: str) -> str:
     return f"""
-        WITH asked AS MATERIALIZED (
-            SELECT *, index_date - {spec.settings.gap_days} AS cutoff FROM ({people})
-        ), {"".join(f"{name} AS ({query}), " for name, query in inputs.items())}found AS (
-            SELECT place::INT AS place, slot::INT AS slot, value::DOUBLE AS value,
-                category::TEXT AS category, latest
-            FROM ({values} UNION ALL BY NAME (SELECT NULL::DATE AS latest WHERE false))
-            WHERE value IS NOT NULL OR category IS NOT NULL
-        )"""
+        SELECT place::INT AS place, slot::INT AS slot, value::DOUBLE AS value, category::TEXT AS category,
+            latest::DATE AS latest
+        FROM (({query}) UNION ALL BY NAME (SELECT NULL AS value, NULL AS category, NULL AS latest WHERE false))
+        WHERE value IS NOT NULL OR category IS NOT NULL"""
 
 
-def values_sql(db: DuckDBPyConnection, spec: Spec, people: str, inputs: Mapping[str, str]) -> str:
-    """place, slot, value, category and latest, given a query for place, person_id and index_date."""
-    return f"{_common_tables(db, spec, people, inputs)} FROM found"
+def _queries(db: DuckDBPyConnection, spec: Spec) -> list[str | Summary]:
+    return [query for group in GROUPS for query in group.queries(db, spec)]
+
+
+def fill_values(
+    db: DuckDBPyConnection, spec: Spec, table: str, people: str, inputs: Mapping[str, str]
+) -> None:
+    """Make a temporary table of values, given a query for place (from 0), person_id and index_date."""
+    head = _with(spec, people, inputs)
+    db.execute(
+        f"CREATE OR REPLACE TEMP TABLE {table} (place INT, slot INT, value DOUBLE, category TEXT, latest DATE)"
+    )
+    for query in _queries(db, spec):
+        if isinstance(query, str):
+            db.execute(f"INSERT INTO {table} {head} {_typed(query)}")
+            continue
+        db.execute(f"CREATE OR REPLACE TEMP TABLE all_rows AS {head} {query.rows}")
+        rows, places = db.sql("SELECT count(*), coalesce(max(place), 0) + 1 FROM all_rows").fetchall()[0]
+        step = math.ceil(places / min(1 + rows // _ROWS_AT_ONCE, _MOST_BATCHES))
+        for first in range(0, places, step):
+            batch = f"FROM all_rows WHERE place >= {first} AND place < {first + step}"
+            db.execute(f"INSERT INTO {table} WITH many AS ({batch}) {_typed(query.summary)}")
+        db.execute("DROP TABLE all_rows")
 
 
 def macro_sql(db: DuckDBPyConnection, spec: Spec, name: str, inputs: Mapping[str, str]) -> str:
@@ -58,12 +83,16 @@ def macro_sql(db: DuckDBPyConnection, spec: Spec, name: str, inputs: Mapping[str
     people = """
         SELECT row_number() OVER ()::INT AS place, * FROM (
             SELECT DISTINCT person_id::BIGINT AS person_id, index_date::DATE AS index_date
-                FROM query_table(people_table)
+            FROM query_table(people_table)
         ) SEMI JOIN omop.person USING (person_id) WHERE index_date IS NOT NULL"""
+    values = " UNION ALL ".join(
+        _typed(query if isinstance(query, str) else f"WITH many AS ({query.rows}) {query.summary}")
+        for query in _queries(db, spec)
+    )
     columns = ((slot, each.name, int(each.zero_when_absent)) for slot, each in enumerate(spec.features))
     return f"""CREATE OR REPLACE MACRO {qualified(name)}(people_table) AS TABLE
-        {_common_tables(db, spec, people, inputs)}
+        {_with(spec, people, inputs)}
         SELECT person_id, index_date, feature, coalesce(value, CASE WHEN zero = 1 THEN 0 END) AS value,
             category
         FROM asked CROSS JOIN {inline("slot INTEGER, feature VARCHAR, zero INTEGER", columns)}
-        LEFT JOIN found USING (place, slot)"""
+        LEFT JOIN ({values}) USING (place, slot)"""

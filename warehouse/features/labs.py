@@ -11,7 +11,7 @@ from warehouse.features.analytes import ANALYTES
 from warehouse.features.draft import MOST_LEVELS, Draft
 from warehouse.features.results import RESULTS, wanted_labs
 from warehouse.features.settings import Labs
-from warehouse.features.spec import Feature, Spec, inline, levels_sql, slug
+from warehouse.features.spec import Feature, Spec, Summary, inline, levels_sql, slug
 
 _LEAST_CATEGORY_SHARE = 0.1
 """Below this share of a lab's results, text is comments such as `hemolyzed`."""
@@ -119,38 +119,45 @@ def _categories(db: DuckDBPyConnection) -> dict[int, dict[int, str]]:
     }
 
 
-def queries(db: DuckDBPyConnection, spec: Spec) -> list[str]:
+def queries(db: DuckDBPyConnection, spec: Spec) -> list[str | Summary]:
     """The numbers, and the categories."""
     features = spec.slots("labs")
     numbers = {slot: feature for slot, feature in features.items() if feature.kind == "number"}
     categories = {slot: feature for slot, feature in features.items() if feature.kind == "category"}
-    found = [_numbers(numbers, spec.settings.labs)] if numbers and spec.settings.labs else []
-    return found + ([_latest_categories(categories)] if categories else [])
+    found: list[str | Summary] = [_latest_categories(categories)] if categories else []
+    if numbers and spec.settings.labs:
+        found.append(_numbers(numbers, spec.settings.labs))
+    return found
 
 
-_ON_UNIT = "USING (concept_id, unit_concept_id, unit_source_value)"
 _PLAUSIBLE = "(lowest IS NULL OR number BETWEEN lowest AND highest)"
 
 
-def _numbers(features: dict[int, Feature], labs: Labs) -> str:
+def _numbers(features: dict[int, Feature], labs: Labs) -> Summary:
     columns = _columns(labs)
     firsts = [(slot, features[slot].concept_id or 0) for slot in list(features)[:: len(columns)]]
     values = [
         _aggregate(name, f"(CASE WHEN back < {window} THEN value END)" if window else "value")
         for window, name in columns
     ]
-    return f"""
-        WITH factors AS MATERIALIZED (
+    back = ", (cutoff - day)::INT AS back" if any(labs.windows) or "trend" in labs.aggregates else ""
+    # DuckDB expects an inner join on three columns to leave almost nothing, and would then build its hash
+    # table on the measurements. An outer join that it cannot see through keeps the order as written.
+    rows = f"""
+        SELECT place, first_slot, moment, number * factor AS value{back}
+        FROM ({RESULTS}) AS result JOIN asked USING (person_id)
+        LEFT JOIN (
             FROM lab_units JOIN {inline("first_slot INTEGER, concept_id BIGINT", firsts)} USING (concept_id)
-            WHERE factor IS NOT NULL
-        ), results AS (
-            SELECT DISTINCT place, first_slot, moment, (cutoff - day)::INT AS back, number * factor AS value
-            FROM ({RESULTS}) JOIN asked USING (person_id) JOIN factors {_ON_UNIT}
-            WHERE day <= cutoff AND NOT placeholder AND {_PLAUSIBLE}
-        )
+        ) AS scale ON scale.concept_id = CASE WHEN day <= cutoff THEN result.concept_id END
+            AND scale.unit_concept_id = result.unit_concept_id
+            AND scale.unit_source_value = result.unit_source_value
+        WHERE day <= cutoff
+            AND CASE WHEN placeholder OR NOT {_PLAUSIBLE} THEN false ELSE value IS NOT NULL END"""
+    summary = f"""
         SELECT place, first_slot + unnest({list(range(len(columns)))}) AS slot,
             unnest([{", ".join(values)}]) AS value, max(moment)::DATE AS latest
-        FROM results GROUP BY place, first_slot"""
+        FROM (SELECT DISTINCT * FROM many) GROUP BY place, first_slot"""
+    return Summary(rows, summary)
 
 
 def _latest_categories(features: dict[int, Feature]) -> str:
@@ -166,7 +173,9 @@ def _latest_categories(features: dict[int, Feature]) -> str:
 
 def audit_sql(spec: Spec, cohort: str, units: str) -> str:
     """Every measurement of the cohort, with its converted value and what became of it."""
-    categorical = {each.concept_id or 0 for each in spec.slots("labs").values() if each.kind == "category"}
+    categorical = {
+        each.concept_id or 0: each for each in spec.slots("labs").values() if each.kind == "category"
+    }
     return f"""
         WITH judged AS (
             SELECT *, number * factor AS converted, CASE
@@ -177,7 +186,10 @@ def audit_sql(spec: Spec, cohort: str, units: str) -> str:
                 WHEN placeholder THEN 'left out: placeholder'
                 WHEN NOT {_PLAUSIBLE} THEN 'left out: no unit, and unlike the results that have one'
                 ELSE coalesce(rule, 'left out: unmapped lab') END AS verdict
-            FROM ({RESULTS}) JOIN {cohort} USING (person_id) LEFT JOIN ({units}) {_ON_UNIT}
+            FROM ({RESULTS}) JOIN {cohort} USING (person_id)
+            LEFT JOIN ({units}) USING (concept_id, unit_concept_id, unit_source_value)
+            LEFT JOIN (SELECT slot AS concept_id, answer, label AS named FROM {levels_sql(categorical)})
+                USING (concept_id, answer)
         ), marked AS (
             SELECT *, converted IS NOT NULL AND NOT starts_with(verdict, 'left out') AS usable,
                 usable AND row_number() OVER (
@@ -185,7 +197,8 @@ def audit_sql(spec: Spec, cohort: str, units: str) -> str:
                 ) > 1 AS repeated
             FROM judged
         )
-        SELECT measurement_id, person_id, concept_id, day AS measurement_date, number AS recorded_value,
+        SELECT measurement_id, person_id, concept_id, moment AS measured, number AS recorded_value,
             recorded_unit, bound, CASE WHEN usable AND NOT repeated THEN converted END AS value, unit,
+            CASE WHEN verdict = 'category' THEN coalesce(named, answer::TEXT, wording) END AS category,
             CASE WHEN repeated THEN 'left out: repeated' ELSE verdict END AS rule
         FROM marked"""

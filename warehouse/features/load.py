@@ -5,7 +5,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from warehouse.feature_tables import WIDE_LIMIT
-from warehouse.features.pivot import Shape, blocks
+from warehouse.features.pivot import Shape, blocks, check_fits
 from warehouse.features.spec import ZERO_WHEN_ABSENT, inline
 from warehouse.sql import qualified
 
@@ -16,10 +16,13 @@ def load_features(db: DuckDBPyConnection, study: str) -> pl.DataFrame:
     dictionary = db.execute(
         "SELECT feature, kind, aggregate FROM meta.features WHERE study = ?", [study]
     ).fetchall()
-    if len(dictionary) <= WIDE_LIMIT:
-        return db.sql(f"FROM {table}").pl().sort("person_id")
-    shapes = [Shape(name, kind == "category", how in ZERO_WHEN_ABSENT) for name, kind, how in dictionary]
     people = f"SELECT person_id FROM {qualified(f'cohorts.{study}')}"
+    ids = db.sql(f"{people} ORDER BY 1").pl()
+    check_fits(len(ids), len(dictionary))
+    if len(dictionary) <= WIDE_LIMIT:
+        stored = db.sql(f"FROM {table}").pl()
+        return stored if stored["person_id"].is_sorted() else stored.sort("person_id")
+    shapes = [Shape(name, kind == "category", how in ZERO_WHEN_ABSENT) for name, kind, how in dictionary]
     slots = inline("slot INTEGER, feature VARCHAR", enumerate(shape.name for shape in shapes))
     db.execute(
         f"""CREATE OR REPLACE TEMP TABLE stored_values AS
@@ -27,7 +30,6 @@ def load_features(db: DuckDBPyConnection, study: str) -> pl.DataFrame:
         JOIN (SELECT *, row_number() OVER (ORDER BY person_id) - 1 AS place FROM ({people}))
             USING (person_id)"""
     )
-    ids = db.sql(f"{people} ORDER BY 1").pl()
     wide = pl.DataFrame(pa.concat_tables(blocks(db, "stored_values", shapes, len(ids))))
     db.execute("DROP TABLE stored_values")
     return ids.hstack(wide)

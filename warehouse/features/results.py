@@ -18,6 +18,11 @@ def number_in(text: str) -> str:
     return f"TRY_CAST(replace(regexp_extract({text}, '{_NUMBER}', 1), ',', '.') AS DOUBLE)"
 
 
+def stated(text: str) -> str:
+    """Text, unless it is how R or a database writes that there is none."""
+    return f"CASE WHEN {text} NOT IN ('', 'NA', 'N/A', 'n/a', 'NaN', 'nan', 'NULL', 'null') THEN {text} END"
+
+
 def is_placeholder(number: str) -> str:
     """Whether a number stands for no result. DuckDB orders NaN above every number."""
     return f"""CASE WHEN abs({number}) < 999 THEN false
@@ -31,8 +36,8 @@ def moment(date: str, datetime: str) -> str:
 
 RESULTS = f"""
     SELECT *, {is_placeholder("number")} AS placeholder,
-        CASE WHEN number IS NULL AND answer IS NULL AND length(trim(text)) BETWEEN 1 AND 60
-            THEN lower(trim(text)) END AS wording
+        CASE WHEN number IS NULL AND answer IS NULL AND length(text) <= 60
+            THEN lower(trim({stated("text")})) END AS wording
     FROM (
         SELECT measurement_id, person_id, measurement_concept_id AS concept_id, measurement_date AS day,
             {moment("measurement_date", "measurement_datetime")} AS moment,

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
 from warehouse.cohorts.settings import ANY_CASE, ONE_OR_MORE, Cohort, ConceptId, ConceptIds, Concepts, Days
 from warehouse.features.genotype_settings import GenotypeFeature
@@ -75,6 +75,10 @@ class Features(Settings):
         if given is False:
             return None
         return {} if given in (None, True, "all") else given
+
+    @field_serializer("labs", mode="wrap")
+    def _no_labs_is_false(self, labs: Labs | None, dump: Any) -> Any:
+        return False if labs is None else dump(labs)  # a null would be read back as the default labs
 
     @field_validator(*FLAG_GROUPS, "surveys", mode="before")
     @classmethod

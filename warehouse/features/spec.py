@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -66,6 +66,15 @@ class Spec:
     def slots(self, source: str) -> dict[int, Feature]:
         """The features of one group."""
         return {slot: feature for slot, feature in enumerate(self.features) if feature.source == source}
+
+
+class Summary(NamedTuple):
+    """A query in two parts, so that the second can take some places at a time."""
+
+    rows: str
+    """Gives very many rows, each with its place."""
+    summary: str
+    """Reads them as `many`."""
 
 
 _JSON = TypeAdapter(Spec)

@@ -95,6 +95,8 @@ def _write_long(build: Build, table: Table, spec: Spec, others: pl.DataFrame) ->
 
 def _publish_routes(build: Build, study: str, spec: Spec, inputs: dict[str, pl.DataFrame]) -> None:
     """The macro for other people and dates, and the account of what became of each lab result."""
+    about = {"study": study, "gap_days": spec.settings.gap_days, "labs": "lab_units" in inputs}
+    build.write(tables.STUDIES, [about])
     stored = {}
     for name, frame in inputs.items():
         build.write(_INPUTS[name], frame.with_columns(study=pl.lit(study)))

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 from warehouse.cohorts.concept_sets import among, concept_names
 from warehouse.errors import InputError
 from warehouse.features.draft import MOST_LEVELS, Draft
-from warehouse.features.results import is_placeholder, moment, number_in
+from warehouse.features.results import is_placeholder, moment, number_in, stated
 from warehouse.features.settings import Question
 from warehouse.features.spec import Feature, Spec, inline, levels_sql
 from warehouse.features.survey_concepts import FAMILY_QUESTIONS, NON_ANSWERS, SELF_ANSWERS
@@ -29,7 +29,7 @@ def _rows(questions: dict[int, Question]) -> str:
                 {moment("observation_date", "observation_datetime")} AS moment,
                 coalesce(nullif(value_source_concept_id, 0), nullif(value_as_concept_id, 0)) AS answer,
                 nullif(value_as_concept_id, 0) AS standard_answer,
-                coalesce(nullif(trim(value_as_string), ''), nullif(trim(value_source_value), '')) AS text,
+                coalesce({stated("value_as_string")}, {stated("value_source_value")}) AS text,
                 coalesce(value_as_number, {number_in("text")}) AS number
             FROM (
                 SELECT *, unnest(list_distinct([observation_source_concept_id, observation_concept_id]))
@@ -99,7 +99,7 @@ def queries(db: DuckDBPyConnection, spec: Spec) -> list[str]:
     questions = {slot: spec.settings.surveys[feature.name] for slot, feature in features.items()}
     kinds = inline("slot INTEGER, kind VARCHAR", ((slot, feature.kind) for slot, feature in features.items()))
     listed = "".join(
-        f"WHEN slot = {slot} THEN {among('answer', each.answers)} OR {among('standard_answer', each.answers)} "
+        f"WHEN slot = {slot} THEN list_has_any([answer, standard_answer], {list(each.answers)}) "
         for slot, each in questions.items()
         if each.answers
     )

@@ -38,6 +38,15 @@ LAB_UNITS = Table(
         Column("sentinels", "BIGINT", "Further rows that hold a placeholder such as 9999999, or NaN"),
     ),
 )
+STUDIES = Table(
+    "meta.ehr_studies",
+    "How far the features of each EHR study may look",
+    (
+        STUDY,
+        Column("gap_days", "INTEGER", "The cutoff is the index date less this"),
+        Column("labs", "BOOLEAN", "Whether it uses labs, and so has the view labs.<study>"),
+    ),
+)
 COVARIATES = Table(
     "meta.covariates",
     "Each study's own covariate table, as it was read",

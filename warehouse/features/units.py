@@ -133,6 +133,7 @@ def _term(term: str) -> tuple[Fraction, str]:
     return scale, term.replace("^", "")
 
 
+@cache
 def conversion(source: str, target: str, substance: Substance) -> float | None:
     """What a value in `source` is multiplied by to be in `target`, or None where no factor does that."""
     given, wanted = (_by_mass(parse_unit(text), substance) for text in (source, target))

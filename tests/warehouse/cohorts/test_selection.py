@@ -81,7 +81,7 @@ def test_requiring_labs_needs_a_result_before_the_gap():
     rows += [
         lab(1, CRP, -14, 3.0),
         lab(2, CRP, -13, 3.0),
-        lab(3, CRP, -20, None),
+        lab(3, CRP, -20, None, value_source_value="NA"),
         lab(4, CRP, -20, 9999999.0),
     ]
     rows += [lab(5, 3022621, -20, None, value_as_concept_id=9191)]
@@ -111,6 +111,9 @@ def test_enrolment_moves_the_index_or_delays_entry():
     later = run(rows, enrolment="surveys")
     assert later.cohort["index_date"].to_list() == [on(100), on(0)]
     assert later.outcomes() == {1: (1, 1, 50), 2: (0, 0, 365)}
+    gapped = run(rows, {"gap_days": 14, "surveys": {"q": [5]}}, enrolment="surveys")
+    assert gapped.cohort["index_date"].to_list() == [on(114), on(4)]
+    assert [each["q"] for each in gapped.features().values()] == ["6", "6"]
     delayed = run(rows, enrolment="surveys", index_at="event").cohort
     assert delayed.select("person_id", "entry_days", "duration_days").rows() == [(1, 100, 150), (2, 0, 365)]
 

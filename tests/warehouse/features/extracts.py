@@ -125,7 +125,7 @@ class Run:
 def run(rows, features=None, *, root=Path(), **cohort):
     db, study, notices = extract(rows), design(features, **cohort), []
     resolver = Resolver(db, root, notices.append)
-    spec = Spec(define_cohort(resolver, study.cohort), study.features)
+    spec = Spec(define_cohort(resolver, study.cohort, study.features.gap_days), study.features)
     members, remaining = extraction.cohort(db, spec)
     inputs = {}
     if features is not None:

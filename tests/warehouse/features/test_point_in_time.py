@@ -24,7 +24,7 @@ from tests.warehouse.features.extracts import (
     run,
 )
 from warehouse.errors import InputError
-from warehouse.features import pivot
+from warehouse.features import groups, pivot
 from warehouse.features.extraction import features_at
 from warehouse.features.groups import macro_sql
 
@@ -134,6 +134,7 @@ def test_records_after_the_cutoff_change_no_value(seed):
 
 def test_any_people_at_any_dates_from_python_and_sql(tmp_path, monkeypatch):
     monkeypatch.setattr(pivot, "_CELLS_AT_ONCE", 100)
+    monkeypatch.setattr(groups, "_ROWS_AT_ONCE", 10)
     _, fixed, records = histories(random.Random(9))
     result = run(fixed + records, FEATURES)
     asked = [(person, day) for person in (5, 3, 8) for day in (9, -30, 0, -7)]

@@ -30,6 +30,11 @@ def test_self_is_not_family_history():
     assert answers([*rows, answer(3, ARTHRITIS, -5, SKIP)], [ARTHRITIS], 4) == [0, 1, None, None]
 
 
+@pytest.mark.parametrize("question", [836822, 836821, 836794, 836809, 836842, 836876, 836786])
+def test_family_questions_are_known_with_no_vocabulary(question):
+    assert answers([answer(1, question, -5, SELF)], [question], 1) == [0]
+
+
 def test_a_family_question_is_known_by_its_wording_too():
     rows = [row("concept", 5, "Who in your family has had gout?"), row("concept", 6, "Gout - Self")]
     assert answers([*rows, answer(1, 5, -5, 6), answer(2, 5, -5, 7)], [5], 2) == [0, 1]

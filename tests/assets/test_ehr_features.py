@@ -1,0 +1,179 @@
+import json
+import shutil
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from assets.ehr_features import cohort_of, ehr_feature_steps, features_at, index_dates
+from assets.genotypes import genotype_step
+from assets.omop import omop_step
+from genomics.variants.settings import GenotypeSource
+from orchestration.simulate.ehr import DESIGN, simulate_ehr
+from orchestration.simulate.genotypes import simulate_genotypes
+from warehouse.errors import BlockedError, ConfigError
+from warehouse.features import groups, load, staging
+from warehouse.features.load import load_features
+from warehouse.features.meds import export_meds
+from warehouse.features.settings import EhrDesign
+from warehouse.omop.settings import OmopSource
+from warehouse.store.runner import run_steps
+from warehouse.store.store import Store
+
+VCF = GenotypeSource.model_validate(
+    {"path": "calls.vcf.gz", "regions": ["ERAP1", "HLA-B27"], "engine": "cyvcf2"}
+)
+EVERYTHING = DESIGN["features"] | {
+    "labs": {"aggregates": ["mean", "count"]},
+    "demographics": ["race"],
+    "drugs": "all",
+    "covariates": "own.csv",
+    "genotypes": ["ERAP1"],
+}
+
+
+def run_study(store, name, *, omop="omop", cohort=None, features=None):
+    design = {"cohort": DESIGN["cohort"] | (cohort or {}), "features": features or {}}
+    steps = ehr_feature_steps(store.root, name, EhrDesign.model_validate(design), VCF)
+    sources = [omop_step(store.root, OmopSource.model_validate(str(omop)))]
+    sources += [genotype_step(store.root, VCF)] if "genotypes" in design["features"] else []
+    return run_steps(store, [*sources, *steps])[f"features/{name}"]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("project"))
+    truth = simulate_ehr(store.root / "omop", people=600, seed=3)
+    simulate_genotypes(people=600, seed=3, sites=20).write_vcf(store.root / VCF.path, range(1, 300))
+    (store.root / "own.csv").write_text(
+        "person_id,BMI,site\n" + "".join(f"{n},{n / 10},s{n % 2}\n" for n in range(500))
+    )
+    return store, truth, run_study(store, "back-pain", features=EVERYTHING)
+
+
+def test_the_cohort_has_the_planted_cases(project):
+    store, truth, _ = project
+    cohort = store.connect().sql('FROM cohorts."back-pain"').pl().join(truth.people, "person_id")
+    assert len(cohort) > 480
+    assert cohort["index_date"].equals(cohort["index_date_right"])
+    assert cohort["event"].to_list() == cohort["case"].to_list()
+
+
+def test_the_features_give_back_the_planted_hazard(project):
+    store, truth, _ = project
+    features = load_features(store.connect(), "back-pain").join(truth.people, "person_id")
+    terms = [(*name.partition("=")[::2], effect) for name, effect in truth.log_hazard_ratios.items()]
+    predictor = sum(
+        effect * (pl.col(name) == level if level else pl.col(name)) for name, level, effect in terms
+    )
+    error = features.select(predictor - pl.col("log_hazard")).to_series().drop_nulls()
+    assert len(error) > 300
+    assert error.abs().mean() < 0.1 < 0.7 < features["log_hazard"].std()
+
+
+def test_scoring_and_sql_reproduce_the_stored_features(project):
+    store, _, version = project
+    db, spec = store.connect(), json.loads(json.dumps(version.facts["spec"]))
+    stored, cohort = load_features(db, "back-pain"), cohort_of(db, spec)
+    assert_frame_equal(cohort, db.sql('FROM cohorts."back-pain"').pl())
+    assert cohort.join(index_dates(db, spec), ["person_id", "index_date"], "anti").is_empty()
+    assert_frame_equal(features_at(db, spec, cohort, store.root).drop("index_date"), stored, check_exact=True)
+
+    long = db.sql("""WITH mine AS (FROM cohorts."back-pain") FROM features."back-pain_at"('mine')""").pl()
+    assert long["feature"].n_unique() == len(spec["features"])
+    for (name,), rows in long.sort("person_id").group_by("feature"):
+        assert rows["category" if stored[name].dtype == pl.String else "value"].equals(stored[name])
+
+
+def test_the_dictionary_and_the_lab_account_match_the_table(project):
+    db = project[0].connect()
+    stored = load_features(db, "back-pain")
+    assert db.sql("SELECT feature FROM meta.features").pl()["feature"].to_list() == stored.columns[1:]
+    assert db.sql(
+        "SELECT source, aggregate, unit FROM meta.features WHERE feature = 'creatinine_3016723_mean'"
+    ).fetchall() == [("labs", "mean", "mg/dL")]
+    assert set(stored["race"]) == {"White", "Black or African American", "Asian"}
+    kept = db.sql('SELECT count(value) FROM labs."back-pain"').fetchall()[0][0]
+    assert kept == stored.select(pl.sum_horizontal("^.*_count$")).sum().item()
+
+
+def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):
+    store = project[0]
+    wide = load_features(store.connect(), "back-pain")
+    for module in (staging, load):
+        monkeypatch.setattr(module, "WIDE_LIMIT", 10)
+    with store.scratch() as other:
+        run_study(other, "long", features=EVERYTHING)
+        assert other.connect().sql("FROM features.long").columns == [
+            "person_id",
+            "feature",
+            "value",
+            "category",
+        ]
+        assert_frame_equal(load_features(other.connect(), "long"), wide)
+
+
+def test_a_query_that_sees_past_the_cutoff_is_blocked(project, monkeypatch):
+    honest = groups._with
+    monkeypatch.setattr(
+        groups, "_with", lambda *given: honest(*given).replace("- 14 AS cutoff", "- 13 AS cutoff")
+    )
+    with pytest.raises(BlockedError, match="no_future"):
+        run_study(project[0], "leaky", features={"gap_days": 14, "labs": {}})
+    assert not {"cohorts/leaky", "features/leaky"} & set(project[0].published())
+
+
+def test_an_empty_cohort_names_the_criterion(project):
+    with pytest.raises(BlockedError, match="Aged 99 or more"):
+        run_study(project[0], "nobody", cohort={"age": [99, None]})
+
+
+def test_a_covariate_may_not_shadow_a_feature(project):
+    (project[0].root / "clash.csv").write_text("person_id,AGE\n1,3\n2,3\n3,4\n")
+    with pytest.raises(ConfigError, match="'AGE' is taken"):
+        run_study(project[0], "clash", features={"covariates": "clash.csv"})
+
+
+def test_meds_has_labels_and_nothing_after_the_cutoff(project, tmp_path):
+    db = project[0].connect()
+    for _ in range(2):
+        export_meds(db, "back-pain", tmp_path)
+    cohort = db.sql('SELECT person_id AS subject_id, * FROM cohorts."back-pain"').pl()
+    events = pl.read_parquet(tmp_path / "data/*/*.parquet").join(cohort, "subject_id")
+    assert (events["index_date"] - events["time"].dt.date()).dt.total_days().min() == 14
+    assert pl.read_parquet(tmp_path / "labels/*/*.parquet")["boolean_value"].sum() == cohort["event"].sum()
+    assert set(pl.read_parquet(tmp_path / "metadata/codes.parquet")["code"]) == set(events["code"])
+    means = events.filter(code="LAB//3016723//mg/dL").group_by("subject_id").agg(pl.mean("numeric_value"))
+    stored = load_features(db, "back-pain")["creatinine_3016723_mean"].drop_nulls()
+    assert means.sort("subject_id")["numeric_value"].to_list() == pytest.approx(stored.to_list())
+
+    shutil.rmtree(tmp_path / "metadata")
+    with pytest.raises(ConfigError, match="not from an earlier export"):
+        export_meds(db, "back-pain", tmp_path)
+
+
+def test_eunomia_gives_the_counts_of_the_book_of_ohdsi(store, shared_data):
+    cohort = {
+        "index": {"domain": "drug", "concepts": [1118084, 1124300]},
+        "outcome": [192671],
+        "washout_days": 364,
+        "risk_days": [1, 365],
+        "require": [],
+    }
+    extract = shared_data / "omop/gibleed_5.3_parquet"
+    run_study(store, "bleed", omop=extract, cohort=cohort, features={"conditions": "all"})
+    counts = store.connect().sql("SELECT count(*), count(label), sum(label) FROM cohorts.bleed")
+    assert counts.fetchall() == [(2630, 2578, 479)]
+
+
+def test_synthea_as_csv_and_as_parquet_give_the_same_features(store, shared_data):
+    cohort = {"index": [4112343, 40481087], "washout_days": 0, "require": []}
+    features = {"labs": {"aggregates": ["mean", "last", "trend"]}, "conditions": "all", "drugs": "all"}
+    found = []
+    for name in ("Synthea27Nj_5.4.zip", "Synthea27NjParquet_5.4.zip"):
+        run_study(
+            store, "s", omop=shared_data / "omop/synthea27nj_5.4" / name, cohort=cohort, features=features
+        )
+        found.append(load_features(store.connect(), "s"))
+    assert found[0]["hemoglobin_3000963_mean"].count() > 3
+    assert_frame_equal(*found)
