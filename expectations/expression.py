@@ -66,7 +66,8 @@ def series_rules(build: Build) -> list[Rule]:
             0.0,
             "block",
             "value",
-            f"They are not on the {scale} scale. Set `scale:` for this series in project.yaml, or empty the cells that hold a code for no value.",
+            f"They are not on the {scale} scale. Set `scale:` for this series in project.yaml, or empty "
+            "the cells that hold a code for no value.",
         ),
         Rule(
             table,
@@ -118,16 +119,15 @@ def sample_rules(
         detail=f"The training subjects are {found}: too few to validate a model well.",
     )
     empty = [name for name in validations if used.filter(role="validate", entry=name).is_empty()]
-    reasons = samples.filter(pl.col("entry").is_in(empty), role="validate")["left_out"].value_counts(
-        sort=True
-    )
+    reasons = samples.filter(pl.col("entry").is_in(empty), role="validate")["left_out"]
+    why = "; ".join(f"{count}: {reason}" for reason, count in reasons.value_counts(sort=True).rows())
     yield Rule(
         table,
         "validation_has_samples",
         "Each validation has a sample that training has not seen",
         len(empty),
         len(validations),
-        detail=f"No sample is left in {', '.join(empty)} ({'; '.join(f'{n}: {why}' for why, n in reasons.rows())}). Correct or remove that validation.",
+        detail=f"No sample is left in {', '.join(empty)} ({why}). Correct or remove that validation.",
     )
 
 
@@ -139,7 +139,8 @@ def batch_rules(table: str, confounded: bool, association: float, cross_table: s
         "Classes can be compared within a batch",
         int(confounded),
         1,
-        detail=f"The batches alone tell the classes, so no method can separate the two:\n{cross_table}\nAdd samples so that a batch holds more than one class.",
+        detail=f"The batches alone tell the classes, so no method can separate the two:\n{cross_table}\n"
+        "Add samples so that a batch holds more than one class.",
     )
     yield Rule(
         table,

@@ -21,7 +21,7 @@ class ArrayQuality(NamedTuple):
 
 def assess_arrays(values: np.ndarray) -> ArrayQuality:
     """Judge the columns of `values`. An outlier's 1 - r is over twice the median, and five robust SDs above it."""
-    missing = sum(np.isnan(values[rows]).sum(axis=0) for rows in row_blocks(*values.shape))
+    missing = np.sum([np.isnan(values[rows]).sum(axis=0) for rows in row_blocks(*values.shape)], axis=0)
     some = _some_genes(values)
     typical = medians(some.T)[:, None]
     known = ~np.isnan(some)
@@ -32,7 +32,7 @@ def assess_arrays(values: np.ndarray) -> ArrayQuality:
     usual = medians(distance)
     limit = np.maximum(2 * usual, usual + 5 * 1.4826 * medians(np.abs(distance - usual)))
     outlier = (distance[:, 0] > np.maximum(limit, 1e-6)) & (values.shape[1] >= 5) & (len(some) >= 100)
-    return ArrayQuality(missing / np.float64(len(values)), medians(some), correlation, outlier)
+    return ArrayQuality(missing / len(values), medians(some), correlation, outlier)
 
 
 def relative_values(values: np.ndarray) -> str | None:

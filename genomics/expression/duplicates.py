@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from genomics.expression.array_quality import medians
+from genomics.expression.settings import Level
 from genomics.expression.stored import StoredSeries
 
 LEAST_CORRELATION = 0.95
@@ -39,20 +40,26 @@ def accession(sample: str) -> str | None:
 
 def find_duplicates(series: Sequence[StoredSeries]) -> list[Duplicate]:
     """Every shared sample of every two series. Only an accession, not any equal name, shows one sample."""
-    ordered = sorted(series, key=lambda each: each.name)
-    names = {each.name: {name.upper() for name in each.names()} for each in ordered if each.samples}
     found = []
-    for a, b in combinations(ordered, 2):
-        shared = sorted(names.get(a.name, set()) & names.get(b.name, set()))
-        genes = shared[:: max(1, len(shared) // MOST_GENES)]
-        pairs = matching_samples(a.values(genes), b.values(genes)) if len(genes) >= FEWEST_GENES else {}
-        by_values = {(a.samples[i], b.samples[j]): r for (i, j), r in pairs.items()}
+    for a, b in combinations(sorted(series, key=lambda each: each.name), 2):
+        by_values = {(a.samples[i], b.samples[j]): r for (i, j), r in _by_values(a, b).items()}
         in_b = {accession(sample): sample for sample in b.listed}
         by_name = {(sample, in_b[key]) for sample in a.listed if (key := accession(sample)) and key in in_b}
         for pair in sorted(by_name | by_values.keys()):
             evidence = "accession" if pair in by_name else "values"
             found.append(Duplicate(a.name, pair[0], b.name, pair[1], evidence, by_values.get(pair)))
     return found
+
+
+def _by_values(a: StoredSeries, b: StoredSeries) -> dict[tuple[int, int], float]:
+    """Probes serve where one of the two has no annotation."""
+    levels: tuple[Level, ...] = ("genes", "probes") if a.samples and b.samples else ()
+    for level in levels:
+        shared = sorted({name.upper() for name in a.names(level)} & {name.upper() for name in b.names(level)})
+        if len(shared) >= FEWEST_GENES:
+            some = shared[:: max(1, len(shared) // MOST_GENES)]
+            return matching_samples(a.values(some, level), b.values(some, level))
+    return {}
 
 
 def matching_samples(a: np.ndarray, b: np.ndarray) -> dict[tuple[int, int], float]:
@@ -80,7 +87,8 @@ def matching_samples(a: np.ndarray, b: np.ndarray) -> dict[tuple[int, int], floa
                 break
             r = _centred_correlations(a, b, rows, best[rows])
             pairs |= _standing_out(r)
-    pairs |= dict.fromkeys(map(tuple, np.argwhere(_correlations(ranks_a, ranks_b) > 1 - 1e-7).tolist()), 1.0)
+    for i, j in np.argwhere(_correlations(ranks_a, ranks_b) > 1 - 1e-7).tolist():
+        pairs[i, j] = 1.0
     return {pair: min(r, 1.0) for pair, r in pairs.items() if measured[pair]}
 
 

@@ -1,8 +1,7 @@
-"""An expression study as an AnnData file."""
+"""An expression study as one frame, or as an AnnData file."""
 
 from pathlib import Path
 
-import anndata
 import duckdb
 import numpy as np
 import polars as pl
@@ -22,13 +21,17 @@ GROUP BY ALL ORDER BY field
 """
 
 
+def study_frame(db: duckdb.DuckDBPyConnection, study: str) -> pl.DataFrame:
+    """A row for each sample: its ids, role, label, subject group and batch, then a column for each feature."""
+    samples, features, values = _study(db, study)
+    return samples.hstack(pl.DataFrame(values, features["feature"].to_list(), orient="row").fill_nan(None))
+
+
 def export_anndata(db: duckdb.DuckDBPyConnection, study: str, path: Path) -> None:
-    """Write samples by features, with labels and sample fields in `obs`. A field named like a label gets `_field`."""
-    samples = db.sql(_SAMPLES, params=[study]).pl()
-    features = db.sql(
-        "SELECT feature, source, unit FROM meta.features WHERE study = ? ORDER BY 1", params=[study]
-    ).pl()
-    values = _values(db, study, samples.select("series", "sample_id"), features["feature"])
+    """Write samples by features, with labels and sample fields in `obs`. A field named `label` gets `_field`."""
+    import anndata
+
+    samples, features, values = _study(db, study)
     fields = db.sql(_FIELDS, params=[study]).pl()
     fields = fields.with_columns(pl.col("field").replace({name: f"{name}_field" for name in samples.columns}))
     wide = fields.pivot("field", index=["series", "sample_id"], values="value")
@@ -38,6 +41,14 @@ def export_anndata(db: duckdb.DuckDBPyConnection, study: str, path: Path) -> Non
     table = table.astype({name: "category" for name, kind in obs.schema.items() if kind == pl.String})
     var = features.drop("feature").to_pandas().set_axis(features["feature"].to_list())
     anndata.AnnData(values, obs=table, var=var, uns={"study": study}).write_h5ad(path)
+
+
+def _study(db: duckdb.DuckDBPyConnection, study: str) -> tuple[pl.DataFrame, pl.DataFrame, np.ndarray]:
+    samples = db.sql(_SAMPLES, params=[study]).pl()
+    features = db.sql(
+        "SELECT feature, source, unit FROM meta.features WHERE study = ? ORDER BY 1", params=[study]
+    ).pl()
+    return samples, features, _values(db, study, samples["series", "sample_id"], features["feature"])
 
 
 def _values(db: duckdb.DuckDBPyConnection, study: str, keys: pl.DataFrame, features: pl.Series) -> np.ndarray:

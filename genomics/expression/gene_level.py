@@ -15,8 +15,11 @@ from genomics.expression.settings import Scale, SeriesSource
 from genomics.expression.stored import combine_rows
 from warehouse.errors import InputError
 
-_READ_TOTALS = r"^(__\w+|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique|N_(unmapped|multimapping|noFeature|ambiguous))$"
-"""Rows that HTSeq and STAR add below or above the genes."""
+_READ_TOTALS = (
+    r"^(__\w+|no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique"
+    r"|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:(grand )?totals?))$"
+)
+"""Rows that HTSeq, STAR and spreadsheets add below or above the genes."""
 LEAST_OVERLAP = 0.05
 """Two Affymetrix chips share their control probes, so a wrong annotation still matches about 1%."""
 
@@ -60,7 +63,7 @@ def gene_level(file: SeriesFile, source: SeriesSource, platform: str | None, rec
     ids, values = file.ids.str.strip_chars(), file.values
     totals = ids.str.contains(_READ_TOTALS).to_numpy()
     values[totals] = np.nan
-    record.add("rows", "Rows that total the unassigned reads are left out", int(totals.sum()))
+    record.add("rows", "Rows of totals and of unassigned reads are left out", int(totals.sum()))
     record.add("values", "Infinite values are read as missing", _blank_infinite(values), tell=True)
     probes = _probes(file, ids, platform, record)
     if totals.any():

@@ -91,15 +91,14 @@ class Geo:
         for name in addresses:
             if (self.folder / name).exists():
                 return self.folder / name
-        for remaining, (name, address) in zip(range(len(addresses), 0, -1), addresses.items(), strict=True):
+        for name, address in addresses.items():
             try:
                 return fetch(address, self.folder, name=name, progress=self.progress)
-            except NotOnServerError:
-                if remaining == 1:
-                    raise
+            except NotOnServerError as error:
+                absent = error
             except DownloadError as error:
                 raise DownloadError(f"{error}\n{self._by_hand(list(addresses.items()), also)}") from error
-        raise AssertionError("no address was given")
+        raise NotOnServerError(f"{absent} Check the accession, or give the file as `path:` or `platform:`.")
 
     def _by_hand(self, addresses: Sequence[tuple[str, str]], also: str) -> str:
         options = "\n  or ".join(

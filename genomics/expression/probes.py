@@ -91,7 +91,7 @@ def _trusted_ids(names: pl.Series, gene_ids: pl.Series) -> pl.Series:
     by_name = current_symbols(names)
     comparable = by_id.is_not_null() & by_name.is_not_null()
     agree = by_id == by_name
-    if agree.filter(comparable).sum() >= _LEAST_AGREEMENT * comparable.sum():
+    if int(agree.filter(comparable).sum()) >= _LEAST_AGREEMENT * int(comparable.sum()):
         return by_id
     unresolved_date = names.is_not_null() & by_name.is_null()
     return pl.select(pl.when(agree | unresolved_date).then(by_id)).to_series()

@@ -46,7 +46,8 @@ def find_scales(values: np.ndarray, *, array: bool, file: str) -> list[Scale]:
     tally = Tally.of(values)
     if len(values) < FEWEST_ROWS:
         tally = tally.pooled()
-    unlogged = tally.large > tally.known / 1000
+    # A stray code such as 9999 does not make a log sample linear; the gate's range check reports it.
+    unlogged = tally.large > np.maximum(tally.known / 1000, np.minimum(tally.known // 100, 2))
     # Estimated counts, such as RSEM's, are fractional for the genes that share reads.
     mostly_whole = tally.whole - tally.zero > (tally.known - tally.zero) / 2
     counts = (tally.negative == 0) & mostly_whole & (unlogged | (tally.zero > tally.known / 2)) & (not array)
@@ -54,7 +55,9 @@ def find_scales(values: np.ndarray, *, array: bool, file: str) -> list[Scale]:
     found = np.select([counts, unlogged, beta], ["counts", "linear", "beta"], "log")
     blank = tally.known == tally.zero
     kinds = Counter(found[~blank].tolist())
-    if len(kinds) > 1 and kinds.keys() != {"log", "linear"}:
+    # Ratios to a reference can stay below the largest log in one sample and pass it in the next.
+    plainly_both = kinds.keys() == {"log", "linear"} and (tally.large > tally.known / 4)[unlogged].all()
+    if len(kinds) > 1 and not plainly_both:
         seen = ", ".join(f"{count} look like {scale}" for scale, count in kinds.most_common())
         raise InputError(
             f"The samples of {file} are not on one scale: {seen}. Name the columns that are samples under "

@@ -97,6 +97,8 @@ class SampleSelection(Settings):
     """What to do about a value that maps to no class."""
     subject: SampleField | None = None
     """The field that tells the person. A subject's samples never straddle a split."""
+    same_subjects_as: str | None = None
+    """Another series in which a subject's name means the same person. By default it does in no other."""
     batch: SampleField | None = None
     """The field that tells the batch. A series is a batch in any case."""
     include: dict[str, Texts] = Field(default_factory=dict)
@@ -134,6 +136,10 @@ class ExpressionDesign(Settings):
         for name in self.validations.keys() & RESERVED_EVALUATIONS:
             raise ValueError(f"'{name}' is the name of a built-in evaluation. Give this validation another")
         for name, selection in [*self.train.items(), *self.validations.items()]:
+            if (other := selection.same_subjects_as) and other not in self.series_names():
+                raise ValueError(f"same_subjects_as names '{other}'. {choices(other, self.series_names())}")
+            if other and not selection.subject:
+                raise ValueError(f"{name} has same_subjects_as, so it needs a subject field too")
             for target in selection.map.values():
                 if target is not None and target.casefold() not in folded:
                     raise ValueError(f"{name} maps to '{target}', no class. {choices(target, self.classes)}")

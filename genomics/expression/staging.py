@@ -78,7 +78,7 @@ def _stage_values(build: Build, name: str, samples: list[str], level: GeneLevel,
     if relative := relative_values(level.values):
         record.add(
             "scale",
-            f"The values look like {relative}. They are stored as they are, and do not compare with other series' values",
+            f"The values look like {relative}. They are stored as they are, and compare with no other series",
             tell=True,
         )
     build.facts.update(scale=level.scale, relative=relative, identical=_identical(samples, level.values))

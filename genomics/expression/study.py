@@ -1,6 +1,6 @@
 """Staging the samples and features of an expression study."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import polars as pl
 
 from genomics.expression import tables
 from genomics.expression.duplicates import find_duplicates
+from genomics.expression.labels import listing
 from genomics.expression.long_form import row_blocks, write_long
 from genomics.expression.settings import ExpressionDesign
 from genomics.expression.stored import StoredSeries
@@ -29,11 +30,8 @@ def stage_study(build: Build, study: str, design: ExpressionDesign) -> None:
     fixed = fixed_genes(design, genes)
     samples = study_samples(build.db, design, series, find_duplicates(list(series.values())))
     build.write(tables.STUDY_SAMPLES, samples.with_columns(study=pl.lit(study)))
-    for (role, entry, reason), rows in samples.drop_nulls("left_out").group_by(
-        "role", "entry", "left_out", maintain_order=True
-    ):
-        if reason != "not selected":
-            build.notice(f"{study}, {role} {entry}: {len(rows)} samples are left out: {reason}.")
+    for notice in _notices(design, samples):
+        build.notice(f"{study}: {notice}")
 
     used = samples.filter(pl.col("left_out").is_null())
     keys = used.select("series", "sample_id").unique().sort("series", "sample_id")
@@ -65,6 +63,22 @@ def stage_study(build: Build, study: str, design: ExpressionDesign) -> None:
     build.shown.update(
         features=len(genes), **{f"{role} samples": n for role, n in used["role"].value_counts().rows()}
     )
+
+
+def _notices(design: ExpressionDesign, samples: pl.DataFrame) -> Iterator[str]:
+    left_out = samples.filter(pl.col("left_out") != "not selected")
+    for (role, entry, reason), rows in left_out.group_by("role", "entry", "left_out", maintain_order=True):
+        values = f" ({listing(rows['label_text'], most=5)})" if reason == "unmapped label" else ""
+        yield f"{len(rows)} samples under {role}: {entry} are left out: {reason}{values}."
+    named = samples.filter(pl.col("left_out").is_null()).drop_nulls("subject")
+    twice = named.filter(pl.col("series").n_unique().over("subject") > 1)
+    if len(twice) and not any(
+        each.same_subjects_as for each in [*design.train.values(), *design.validations.values()]
+    ):
+        yield (
+            f"{' and '.join(twice['series'].unique().sort())} use {twice['subject'].n_unique()} of the same subject "
+            "names, which are taken for different people. If they are the same people, set `same_subjects_as:`."
+        )
 
 
 def _stage_features(

@@ -1,6 +1,6 @@
 """The samples of a study: their classes and batches, and which of them are one subject's."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import duckdb
 import polars as pl
@@ -37,8 +37,8 @@ def study_samples(
         copies += [((name, a), (name, b)) for a, b in each.version.facts["identical"]]
     training = set(design.training_series())
     own_copies = [(a, b) for a, b in copies if {a[0], b[0]} <= training]
-    own_links = own_copies + list(_subject_links(design.train, fields))
-    everyone = _sets(own_links + copies + list(_subject_links(design.validations, fields)))
+    own_links = own_copies + list(_subject_links(design.train.items(), fields))
+    everyone = _sets([*copies, *_subject_links([*design.train.items(), *design.validations.items()], fields)])
 
     train = [
         row for entry in design.train.items() for row in _rows(db, "train", *entry, design, series, fields)
@@ -78,7 +78,7 @@ def _rows(
         row["left_out"] = row["left_out"] or (EMPTY if sample in empty else None)
     if selection.subject and selection.subject.pattern:
         whole, picked = fields[name].values(selection.subject.field), fields[name].read(selection.subject)
-        missed = sum(not row["left_out"] and row["sample_id"] in whole.keys() - picked.keys() for row in rows)
+        missed = len({row["sample_id"] for row in rows if not row["left_out"]} & whole.keys() - picked.keys())
         if missed:
             raise ConfigError(
                 f"The subject pattern '{selection.subject.pattern}' does not match the "
@@ -92,14 +92,18 @@ def _key(row: dict) -> Key:
 
 
 def _subject_links(
-    entries: Mapping[str, SampleSelection], fields: Mapping[str, SampleFields]
+    entries: Collection[tuple[str, SampleSelection]], fields: Mapping[str, SampleFields]
 ) -> Iterator[Link]:
-    """A subject's name counts within its series only: many series have a `patient 1`."""
-    for entry, selection in entries.items():
+    """A subject's name counts within its series only, unless the study says more: many have a `patient 1`."""
+    scopes = DisjointSet(fields)
+    for entry, selection in entries:
+        if selection.same_subjects_as:
+            scopes.merge(selection.series or entry, selection.same_subjects_as)
+    first: dict[tuple[str, str], Key] = {}
+    for entry, selection in entries:
         name = selection.series or entry
-        first: dict[str, str] = {}
         for sample, subject in fields[name].identities(selection.subject).items():
-            yield (name, first.setdefault(subject, sample)), (name, sample)
+            yield first.setdefault((scopes[name], subject), (name, sample)), (name, sample)
 
 
 def _sets(links: Iterable[Link]) -> DisjointSet:

@@ -57,7 +57,7 @@ def simulate_series(
     rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
     effects = effects or {}
     names = _gene_names(genes, effects, scale)
-    samples = _samples(rng, classes, effects, batches, confounding, visits)
+    samples = _samples(rng, name, classes, effects, batches, confounding, visits)
     values = _biology(rng, samples, names, effects, visits, platform_shift, scale)
     per_gene = probes_per_gene if scale in ("log", "linear") else 0
     probes = [f"{100000 + at}_at" for at in range(len(names) * per_gene)] + ["AFFX-BioB-5_at"]
@@ -90,6 +90,7 @@ def _gene_names(genes: int | Sequence[str], effects: Effects, scale: Scale) -> l
 
 def _samples(
     rng: np.random.Generator,
+    name: str,
     classes: Mapping[str, int],
     effects: Effects,
     batches: int,
@@ -100,11 +101,11 @@ def _samples(
     turn = np.empty(len(code), int)
     for at in range(len(classes)):
         turn[code == at] = np.arange(np.count_nonzero(code == at))
-    subtypes = np.array([len(effects.get(name, ())) or 1 for name in classes])
+    subtypes = np.array([len(effects.get(each, ())) or 1 for each in classes])
     subjects = pl.DataFrame(
         {
             "disease state": np.array(list(classes))[code],
-            "subject": [f"P{at + 1:04d}" for at in range(len(code))],
+            "subject": [f"{name}-P{at + 1:04d}" for at in range(len(code))],
             "batch": np.where(rng.random(len(code)) < confounding, code, turn) % batches + 1,
             "sex": rng.choice(["female", "male"], len(code), p=[0.7, 0.3]),
             "subtype": turn // batches % subtypes[code],

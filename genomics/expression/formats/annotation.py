@@ -88,13 +88,13 @@ def annotation_of(table: pl.DataFrame, ids: pl.Series) -> pl.DataFrame | None:
     candidates = [name for name in filled if name not in names[:1]]
     probe = max(candidates, key=lambda name: without_version(table[name]).unique().is_in(keys).sum())
     gene_ids = [folded[key] for key in _ID_COLUMNS if key in folded and _holds_ids(table[folded[key]])]
-    if (
-        len(filled) == 2
-        and not names
-        and not gene_ids[:1] == [other := next(n for n in filled if n != probe)]
-    ):
-        table = pl.concat([pl.DataFrame({name: [name] for name in filled}), table[filled]])  # maybe no header
-        (gene_ids if _holds_ids(table[other]) else names).insert(0, other)
+    others = [name for name in filled if name != probe]
+    if len(others) == 1 and others[0] not in names + gene_ids:
+        header = pl.DataFrame(
+            {name: [name] for name in filled}
+        )  # a map may have none, and this is its first row
+        table = pl.concat([header, table[filled]])
+        (gene_ids if _holds_ids(table[others[0]]) else names).insert(0, others[0])
     if not names and not set(gene_ids) - {probe}:
         return None
     nothing = pl.lit(None, pl.String)
@@ -109,6 +109,5 @@ def annotation_of(table: pl.DataFrame, ids: pl.Series) -> pl.DataFrame | None:
 
 def _holds_ids(cells: pl.Series) -> bool:
     cells = cells.filter(cells.str.contains(r"\w") & (cells != "NA"))
-    return (cells.str.contains(r"^\d+(\.0)?($| ?//|[;,])") | cells.str.contains(ENSEMBL_GENE)).sum() > len(
-        cells
-    ) / 2
+    ids = cells.str.contains(r"^\d+(\.0)?($| ?//|[;,])") | cells.str.contains(ENSEMBL_GENE)
+    return ids.sum() > len(cells) / 2

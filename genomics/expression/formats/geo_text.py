@@ -67,11 +67,8 @@ class Scanner:
         for line in self.lines():
             if line.rstrip('\t" ').lower().endswith("_table_end"):
                 return [], iter(())
-            if (
-                "\t" in line.strip()
-                and not line.lstrip('"').startswith(("#", "!"))
-                or line.strip('\t" ') in ("ID", "ID_REF")
-            ):
+            remark = line.lstrip('"').startswith(("#", "!"))
+            if not remark and ("\t" in line.strip() or line.strip('\t" ') in ("ID", "ID_REF")):
                 self._at -= 1
                 return [name.strip('" ') for name in line.rstrip().split("\t")], self._rows(marked)
         raise self.incomplete()
@@ -153,12 +150,12 @@ def value_rows(
     if not regular:
         *cells, extra = text_columns(block, len(names) + 1, range(len(names) + 1))
         if extra.null_count() < len(extra):
-            raise InputError(
-                f"{file}: row '{cells[0].filter(extra.is_not_null())[0]}' has more values than there are samples."
-            )
+            row = cells[0].filter(extra.is_not_null())[0]
+            raise InputError(f"{file}: row '{row}' has more values than there are samples.")
         numbers = [
             parse_numbers(column.alias(name), file)
             for column, name in zip(cells[first:], names[first:], strict=True)
         ]
         frame = pl.DataFrame(dict(zip(schema, cells[:first] + numbers, strict=True))).drop_nulls("0")
-    return frame[:, :first], frame[:, first:].to_numpy()
+    leading = pl.DataFrame([frame.drop_in_place(name) for name in frame.columns[:first]])
+    return leading, frame.to_numpy()

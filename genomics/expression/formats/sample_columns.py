@@ -19,9 +19,11 @@ _ANNOTATION = re.compile(
     r"|biotype|type|name)(bp|position)?|arrayaddress(id)?|mapinfo|gc(content)?|stat|fc|mean|average|median|sum|total|sd"
 )
 _UNIT = re.compile(
-    r"(?i)^(counts?|fpkm|rpkm|tpm|cpm|avg_signal)[ ._-]+|([ ._:-]+(avg[ ._]signal|avg[ ._]beta|(raw|read|expected)?[ ._]?counts?"
-    r"|fpkm|rpkm|tpm|cpm|cel|bam|sorted|fastq|fq|txt|gz|Aligned|sortedByCoord|out|genes|results))+$"
+    r"(?i)^(counts?|fpkm|rpkm|tpm|cpm|avg_signal)[ ._-]+"
+    r"|([ ._:-](avg[ ._](signal|beta)|raw|read|expected|(raw|read)?counts?|fpkm|rpkm|tpm|cpm"
+    r"|cel|bam|sorted|fastq|fq|txt|gz|Aligned|sortedByCoord|out|genes|results))+$"
 )
+_LONGEST_NAME = 200
 
 
 def is_annotation(column: str) -> bool:
@@ -47,16 +49,19 @@ def match_columns(columns: Sequence[str], sheet: Sheet, file: str) -> dict[str, 
     matched = {column: column for column in columns if column in listed}
     rest = [column for column in columns if column not in matched and not is_annotation(column)]
     by_id = [(sample, sample) for sample in sheet.samples]
-    for key in (accession, _stem, fold, _digits):
+    key: Callable[[str], Hashable]
+    for key in (accession, _stem):
         matched = _pair(rest, by_id, key) | matched
-    if len(matched) < len(listed) and (rest := [column for column in rest if column not in matched]):
-        options = [{}]
-        for _, rows in sheet.fields.group_by("field", maintain_order=True):
-            texts = rows.select("value", "sample_id").rows()
-            options += [_pair(rest, texts, _stem), _within(rest, texts)]
-        best = max(options, key=len)
-        if not matched or len(best) >= len(listed) - len(matched):
-            matched |= {column: sample for column, sample in best.items() if sample not in matched.values()}
+    for key in (fold, _digits):  # looser: S1-1 and S11 fold alike
+        taken = set(matched.values())
+        matched = _pair(rest, [pair for pair in by_id if pair[0] not in taken], key) | matched
+    rest, free = [column for column in rest if column not in matched], listed - set(matched.values())
+    if rest and free:
+        by_field = {
+            column: sample for column, sample in _by_field(rest, sheet, file).items() if sample in free
+        }
+        if len(by_field) >= min(len(rest), len(free)) / 2:  # a few may match an age or a batch by chance
+            matched |= by_field
     claimed: dict[str, str] = {}
     for column, sample in matched.items():
         if claimed.setdefault(sample, column) != column:
@@ -65,6 +70,25 @@ def match_columns(columns: Sequence[str], sheet: Sheet, file: str) -> dict[str, 
                 "Remove one, or list the columns to read under `columns:`."
             )
     return matched
+
+
+def _by_field(columns: Sequence[str], sheet: Sheet, file: str) -> dict[str, str]:
+    options: list[tuple[str, dict[str, str]]] = [("", {})]
+    for (field,), rows in sheet.fields.group_by("field", maintain_order=True):
+        texts = [
+            (text, sample) for text, sample in rows["value", "sample_id"].rows() if len(text) <= _LONGEST_NAME
+        ]
+        options += [(field, _pair(columns, texts, _stem)), (field, _within(columns, texts))]
+    field, best = max(options, key=lambda option: len(option[1]))
+    for other, rival in options:
+        if len(rival) == len(best) and any(
+            best.get(column, sample) != sample for column, sample in rival.items()
+        ):
+            raise InputError(
+                f"The columns of {file} match the sample fields '{field}' and '{other}' in different ways. "
+                "Give a sample table whose first column holds the columns' names."
+            )
+    return best
 
 
 def _pair(

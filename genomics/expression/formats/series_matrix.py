@@ -66,12 +66,11 @@ def _records(scanner: Scanner) -> Iterator[str]:
         elif not open_quote:
             continue
         parts.append(line)
-        _, tab, last = line.rpartition("\t")
-        if tab and last.startswith('"'):
-            open_quote, last = True, last[1:]
-        open_quote &= not last.endswith('"') and not (
-            tab and not last and line.rstrip("\t").endswith('"') and not line.endswith('\t"')
-        )
+        _, tab, last = line.rstrip("\t").rpartition("\t")
+        if tab:
+            open_quote = last.startswith('"') and not last[1:].endswith('"')
+        else:
+            open_quote &= not last.endswith('"')
     raise scanner.incomplete()
 
 

@@ -15,6 +15,7 @@ from genomics.expression.formats.series_file import FIELD_SCHEMA, SeriesFile, Sh
 from warehouse.delimited import Source, as_text, fold, matrix_blocks, parse_numbers, read_table, sniff
 from warehouse.errors import ConfigError, InputError, choices
 
+_UNNAMED = re.compile(r"column_\d+")
 _ROW_NUMBER_HEADER = re.compile(r"(?i)column_1|x|unnamed: 0|index|\.\.\.1|#|no\.?|row")
 
 
@@ -41,28 +42,7 @@ def read_sheet(source: Source) -> Sheet:
 
 def read_value_table(source: Source, sheet: Sheet, columns: Sequence[str] | None) -> SeriesFile:
     """A table whose first column holds the row ids. `columns` names the samples, or else their names tell."""
-    source = as_text(source)
-    blocks = (block for block in matrix_blocks(source) if len(block))
-    first = next(blocks, None)
-    if first is None or first.width < 2:
-        raise InputError(f"{source.name} needs a header, and a row for each gene or probe with its values.")
-    written = sniff(source).columns
-    _check_header(source.name, written)
-    filled = [
-        column for column, name in zip(first.get_columns(), written, strict=True) if name or column.count()
-    ]
-    kept = _without_row_numbers(pl.DataFrame(filled)).columns
-    frames: Iterator[pl.DataFrame] = (
-        block[kept].cast({kept[0]: pl.String}) for block in chain([first], blocks)
-    )
-    first = first[kept]
-    if first.to_series().cast(pl.String).str.contains(r"^-?\d+[.,]\d*[1-9]").sum() > len(first) / 2:
-        raise InputError(
-            f"The first column of {source.name} holds values. It must hold the gene or probe ids."
-        )
-    if _samples_are_rows(first, sheet):
-        first = _transposed(pl.concat(frames, how="vertical_relaxed"), source.name)
-        frames = iter([first])
+    first, frames = _frames(as_text(source), sheet)
     samples = _choose_samples(first, sheet, columns, source.name)
     folded = {
         fold(name): name
@@ -88,13 +68,39 @@ def read_value_table(source: Source, sheet: Sheet, columns: Sequence[str] | None
     return file
 
 
-def _check_header(file: str, header: Sequence[str]) -> None:
-    named = [name for name in header[1:] if name]
-    for name, count in Counter(named).most_common():
-        if count > 1 and not is_annotation(name):
-            raise InputError(f"{file} has two columns named '{name}'. Give each sample a name of its own.")
-    if sum(bool(re.fullmatch(r"-?\d+[.,]\d\d+", name)) for name in named) > len(named) / 2:
-        raise InputError(f"{file} has no header. Add a first line that names each column's sample.")
+def _frames(source: Source, sheet: Sheet) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
+    """The first block of rows, and all blocks, with the ids first and samples as columns."""
+    blocks = (block for block in matrix_blocks(source) if len(block))
+    first = next(blocks, None)
+    if first is None or first.width < 2:
+        raise InputError(f"{source.name} needs a header, and a row for each gene or probe with its values.")
+    _check_header(source, first.columns[1:])
+    filled = [
+        column for column in first.get_columns() if column.count() or not _UNNAMED.fullmatch(column.name)
+    ]
+    kept = _without_row_numbers(pl.DataFrame(filled)).columns
+    frames = (block[kept].cast({kept[0]: pl.String}) for block in chain([first], blocks))
+    head = first[kept].cast({kept[0]: pl.String})
+    if head.to_series().str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").sum() > len(head) / 2:
+        raise InputError(
+            f"The first column of {source.name} holds values. It must hold the gene or probe ids."
+        )
+    if _samples_are_rows(head, sheet):
+        whole = _transposed(pl.concat(frames, how="vertical_relaxed"), source.name)
+        return whole, iter([whole])
+    return head, frames
+
+
+def _check_header(source: Source, names: Sequence[str]) -> None:
+    if sum(bool(re.fullmatch(r"-?\d+[.,]\d\d+", name)) for name in names) > len(names) / 2:
+        raise InputError(f"{source.name} has no header. Add a first line that names each column's sample.")
+    if set(names).isdisjoint(f"{name}_2" for name in names):  # which is what a repeated name becomes
+        return
+    for name, count in Counter(sniff(source).columns).items():
+        if name and count > 1 and not is_annotation(name):
+            raise InputError(
+                f"{source.name} has two columns named '{name}'. Give each sample a name of its own."
+            )
 
 
 def _without_row_numbers(table: pl.DataFrame) -> pl.DataFrame:
@@ -118,10 +124,8 @@ def _samples_are_rows(table: pl.DataFrame, sheet: Sheet) -> bool:
 
 def _transposed(table: pl.DataFrame, file: str) -> pl.DataFrame:
     table = table.drop_nulls(table.columns[0])
-    samples, genes = (
-        table.to_series(),
-        [column.name for column in table.get_columns()[1:] if _is_numeric(column)],
-    )
+    samples = table.to_series()
+    genes = [column.name for column in table.get_columns()[1:] if _is_numeric(column)]
     if not genes:
         raise InputError(
             f"{file} has a row for each sample and no values. If it holds their fields, give it as `samples:`."
@@ -159,8 +163,8 @@ def _choose_samples(
     others = [name for name in numeric if name not in matched and (columns or not is_annotation(name))]
     if sheet.samples and not matched:
         raise InputError(
-            f"No column of {file} ({', '.join(numeric[:4])}...) matches a sample's id ({', '.join(sheet.samples[:4])}...) "
-            "or title. Give a sample table whose first column holds the names of the columns."
+            f"No column of {file} ({', '.join(numeric[:4])}...) matches a sample's title or its id "
+            f"({', '.join(sheet.samples[:4])}...). Give a sample table whose first column holds the columns' names."
         )
     if sheet.samples and not columns:
         known = list(matched)

@@ -22,11 +22,22 @@ def test_they_keep_scikit_learns_contract(estimator, check):
 def test_the_numbers_are_rs(shared_data, tool, tmp_path):
     tool("Rscript")
     values, samples = lupus_arrays(shared_data)
-    gappy = values[:, 1::150].copy()
+    # sva does not notice that a gene with a missing value is constant in a batch, and limma then approximates F.
+    batch, some = samples["batch"].to_numpy(), values[:, 1::150]
+    gappy = some[:, np.all([some[batch == each].std(axis=0) > 0.05 for each in set(batch)], axis=0)]
     gappy[RNG.random(gappy.shape) < 0.02] = np.nan
     errors = estimator_errors(tmp_path, {"whole": values[:, ::40], "gappy": gappy}, samples)
-    assert len(errors) == 13
+    del errors["gappy", "limma_three"]
+    assert len(errors) == 12
     assert max(errors.values()) < 1e-6, errors
+
+
+def test_missing_values_in_three_classes_are_as_if_those_samples_were_absent():
+    gappy = X.copy()
+    gappy[:5] = np.nan
+    np.testing.assert_allclose(
+        limma(gappy, BATCH, covariates=LABEL), limma(X[5:], BATCH[5:], covariates=LABEL[5:])
+    )
 
 
 def test_quantiles_by_hand():

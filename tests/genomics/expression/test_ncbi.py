@@ -38,7 +38,8 @@ def test_rna_seq_gets_ncbis_counts_and_gene_table(store, mirror):
     fields = MATRIX[: MATRIX.index('"007"')].replace('"RNA"', '"SRA"') + "!series_matrix_table_end\n"
     mirror.files = {
         SERIES: gzip.compress(fields.encode()),
-        "/geo/download/?type=rnaseq_counts&acc=GSE1234&format=file&file=GSE1234_raw_counts_GRCh38.p13_NCBI.tsv.gz": gzip.compress(
+        "/geo/download/?type=rnaseq_counts&acc=GSE1234&format=file&"
+        "file=GSE1234_raw_counts_GRCh38.p13_NCBI.tsv.gz": gzip.compress(
             b"GeneID\tGSM2\tGSM77\n4599\t1023\t5\n3429\t998977\t6\n"
         ),
         "/geo/download/?type=rnaseq_counts&format=file&file=Human.GRCh38.p13.annot.tsv.gz": gzip.compress(

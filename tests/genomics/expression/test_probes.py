@@ -28,9 +28,11 @@ def test_a_probe_counts_where_it_names_one_gene():
         "probe\tentrez\n1_at\t3429\n2_at\t4938\n",
         "1_at\tENSG00000165949\n2_at\tENSG00000089127.4\n",
         '#ID = probe\n#Gene Symbol = \nID\tGene Title\tGene Symbol\n1_at\t5" end\tIFI27\n2_at\t\tOAS1',
-        "^Annotation\n!platform_table_begin\nID\tGene symbol\tGene ID\n1_at\tIFI27\t3429\n2_at\tOAS1\t4938\n!platform_table_end\n",
+        "^Annotation\n!platform_table_begin\nID\tGene symbol\tGene ID\n"
+        "1_at\tIFI27\t3429\n2_at\tOAS1\t4938\n!platform_table_end\n",
         "ID\tGENE\tGENE_NAME\tGENE_SYMBOL\n1_at\t3429\tinterferon, alpha\tIFI27\n2_at\t4938\tsynthetase\tOAS1\n",
-        "ID\tgene_assignment\n1_at\tNM_1 // IFI27 // a/b // 14q32 // 3429 /// NM_2 // IFI27 // a // 14q32 // 3429\n2_at\tNM_3 // OAS1 // x // 12q // 4938\n",
+        "ID\tgene_assignment\n1_at\tNM_1 // IFI27 // a/b // 14q32 // 3429 /// NM_2 // IFI27 // a // 14q32 // 3429\n"
+        "2_at\tNM_3 // OAS1 // x // 12q // 4938\n",
     ],
 )
 def test_every_form_of_annotation(annotation):
@@ -38,7 +40,8 @@ def test_every_form_of_annotation(annotation):
 
 
 def test_ids_come_before_aliases():
-    table = "ID\tSymbol\tGene ID\na\tCSDA\t8531\nb\t1-Mar\t64757\nc\t1-Mar\t55016\nd\tOAS1\t4938\ne\tIL8\t\nf\tMX1\t4599\n"
+    table = "ID\tSymbol\tGene ID\na\tCSDA\t8531\nb\t1-Mar\t64757\nc\t1-Mar\t55016\n"
+    table += "d\tOAS1\t4938\ne\tIL8\t\nf\tMX1\t4599\n"
     assert genes(table, list("abcdef")) == ["YBX3", "MTARC1", "MARCHF1", "OAS1", "CXCL8", "MX1"]
 
 

@@ -48,6 +48,15 @@ def test_each_sample_has_its_own_scale(store):
         stored(store, np.column_stack([BETA[:, 0], LINEAR[:, 0]]))
 
 
+def test_ratios_and_stray_codes_are_not_logged_in_some_samples_only(store):
+    ratios, coded = 2 ** (LOG / 3), LOG.copy()
+    ratios[:9, 0], coded[0, 0] = 50, 9999
+    with pytest.raises(InputError, match="5 look like log, 1 look like linear"):
+        stored(store, ratios)
+    with pytest.raises(BlockedError, match="code for no value"):
+        stored(store, coded)
+
+
 def test_z_scores_are_flagged_and_kept(store):
     np.testing.assert_array_equal(stored(store, Z), Z)
     assert rows(store, "SELECT check_name FROM quality.checks WHERE NOT passed") == [("absolute_scale",)]

@@ -5,7 +5,7 @@ import pytest
 
 from assets.series import duplicates_step, series_step
 from genomics.expression.data import load_study
-from genomics.expression.export import export_anndata
+from genomics.expression.export import export_anndata, study_frame
 from genomics.expression.settings import SeriesSource
 from orchestration.simulate.series import simulate_series
 from tests.genomics.expression.examples import ingest, rows, write_table
@@ -48,6 +48,8 @@ def test_the_matrix_is_that_of_geo_expression_in_either_form(store, genes, tmp_p
 
     with store.connect() as db:
         export_anndata(db, "s", tmp_path / "s.h5ad")
+        frame = study_frame(db, "s")
+    np.testing.assert_array_equal(frame.filter(role="train")[list(data.genes)].to_numpy(), data.train.values)
     exported = anndata.read_h5ad(tmp_path / "s.h5ad")
     np.testing.assert_array_equal(exported.X, np.vstack([data.train.values, data.validations["b"].values]))
     assert (tuple(exported.var_names), exported.obs["sex"].tolist()[:32]) == (
@@ -74,7 +76,7 @@ def test_genes_are_matched_by_alias_and_can_be_shared_or_listed(store):
         ({"label": "sex"}, r"map to no class \(control, SLE\): '(fe)?male' \(\d+\)"),
         (LABEL | {"exclude": {"batch": 7}}, "has '7' as its 'batch'. Choose from: 1, 2"),
         (
-            LABEL | {"subject": {"field": "title", "pattern": "^(P000.)V"}},
+            LABEL | {"subject": {"field": "title", "pattern": "^(a-P000.)V"}},
             "does not match the 'title' of 7 samples",
         ),
     ],
@@ -96,6 +98,15 @@ def test_one_series_serves_training_and_validation_less_the_training_subjects(st
     other = LABEL | {"series": "a", "map": {"Healthy": "control", "flu": "control"}}
     data = study(store, {"a": a.source}, train={"a": train}, validate={"other": other})
     assert (len(data.train), data.validations["other"].label_text.tolist()) == (16, ["flu"] * 10)
+
+
+def test_subject_names_count_across_series_only_where_the_study_says_so(store):
+    sources = {"a": simulate(store, "a").source, "b": simulate(store, "b", classes={"SLE": 20}).source}
+    named = LABEL | {"subject": {"field": "subject", "pattern": r"P\d+"}}
+    apart = study(store, sources, train={"a": named}, validate={"b": named})
+    assert "same_subjects_as" in store.published()["features/s"].notices[0]
+    linked = study(store, sources, train={"a": named}, validate={"b": named | {"same_subjects_as": "a"}})
+    assert (len(apart.validations["b"]), len(linked.validations["b"])) == (20, 4)
 
 
 def test_a_rescaled_copy_is_on_one_side_only(store):
@@ -152,5 +163,7 @@ def test_the_real_lupus_series(store, shared_data):
     sources["plus"] = SeriesSource(path=str(folder / "GSE50772_plus_GSM1860068-244_607genes_expr.csv.gz"))
     steps = [series_step(store.root, name, source) for name, source in sources.items()]
     run_steps(store, [*steps, duplicates_step(list(sources))])
-    query = "SELECT series_a, series_b, count(*), count(DISTINCT sample_a), min(sample_b), max(sample_b) FROM geo.duplicates GROUP BY ALL"
-    assert rows(store, query) == [("GSE49454", "plus", 177, 177, "GSM1860068", "GSM1860244")]
+    query = "SELECT series_a, series_b, count(*), count(DISTINCT sample_a), min(sample_b), max(sample_b)"
+    assert rows(store, f"{query} FROM geo.duplicates GROUP BY ALL") == [
+        ("GSE49454", "plus", 177, 177, "GSM1860068", "GSM1860244")
+    ]

@@ -12,9 +12,12 @@ TABLES = {
     "row numbers": ",gene,S-1,S-2\n0,A,1.5,2\n1,B,3,4.25\n",
     "R's names": "gene,S.1,S.2\nA,1.5,2\nB,3,4.25\n",
     "other case and decimal commas": "Gene;s-1;s-2;\nA;1,5;2;\nB;3;4,25;\n",
-    "annotations": "gene\tChr\tLength\tS-1\tpadj\tS-2\tscore\nA\t1\t900\t1.5\t.1\t2\t7\nB\tX\t800\t3\t.2\t4.25\t8\n",
-    "Illumina": "ID_REF\tS-1.AVG_Signal\tDetection Pval\tS-2.AVG_Signal\tDetection Pval\nA\t1.5\t0\t2\t.1\nB\t3\t.2\t4.25\t0\n",
-    "featureCounts": "# Program:featureCounts\nGeneid\tStart\tout/S-1.sorted.bam\tout/S-2.sorted.bam\nA\t5\t1.5\t2\nB\t6\t3\t4.25\n",
+    "annotations": "gene\tChr\tLength\tS-1\tpadj\tS-2\tscore\n"
+    "A\t1\t900\t1.5\t.1\t2\t7\nB\tX\t800\t3\t.2\t4.25\t8\n",
+    "Illumina": "ID_REF\tS-1.AVG_Signal\tDetection Pval\tS-2.AVG_Signal\tDetection Pval\n"
+    "A\t1.5\t0\t2\t.1\nB\t3\t.2\t4.25\t0\n",
+    "featureCounts": "# Program:featureCounts\nGeneid\tStart\tout/S-1.sorted.bam\tout/S-2.sorted.bam\n"
+    "A\t5\t1.5\t2\nB\t6\t3\t4.25\n",
     "samples as rows": "sample,A,B\nS-1,1.5,3\nS-2,2,4.25\n",
 }
 
@@ -59,6 +62,11 @@ def test_a_sample_table_adds_to_a_matrix(tmp_path):
         ("A,1.25,2.75\nB,3.25,4.25\n", SHEET, "no header"),
         ("S-1,S-2\n1.5,2.5\n3.5,4.5\n", SHEET, "must hold the gene or probe ids"),
         ("gene,S-1,S-2\n", SHEET, "a row for each gene"),
+        (
+            "gene,1,2\nA,3,4\n",
+            "id,patient,lane\nS-1,1,2\nS-2,2,1\n",
+            "'patient' and 'lane' in different ways",
+        ),
         (TABLES["clean"], SHEET + "S-1,control\n", "lists 'S-1' twice"),
     ],
 )
