@@ -27,8 +27,9 @@ def read_field(cells: pl.Series) -> pl.Series:
         return values
     # Spellings that differ only in letter case are one group, under the first of them in sorted order.
     text = pl.col("text")
-    levels = cells.set(cleaned.is_null(), None).str.strip_chars().to_frame("text")
-    levels = levels.select(text.min().over(text.str.to_lowercase()))["text"].alias(cells.name)
+    gaps = cleaned.is_null() & (cells.str.to_lowercase() != "none").fill_null(True)  # as in `treatment: None`
+    texts = cells.set(gaps, None).str.strip_chars().to_frame("text")
+    levels = texts.select(text.min().over(text.str.to_lowercase()))["text"].alias(cells.name)
     if (count := levels.drop_nulls().n_unique()) > MOST_LEVELS:
         raise InputError(
             f"`interpretation.groups` names '{cells.name}', which has {count} different values, such as "

@@ -74,9 +74,9 @@ def deconvolve(signature: Signature, genes: Sequence[str], linear: np.ndarray) -
     shared = [at for at, gene in enumerate(signature.genes) if gene in column]
     if len(shared) < GENES_PER_TYPE * len(signature.cell_types):
         raise InputError(
-            f"The samples measure {len(shared)} of the cell signature's {len(signature.genes)} genes, too few "
-            f"for {len(signature.cell_types)} cell types. It lists genes such as {signature.genes[0]}: use "
-            "gene symbols, and give each series its `platform`."
+            f"The samples measure {len(shared)} of the cell signature's {len(signature.genes)} genes, too "
+            f"few for {len(signature.cell_types)} cell types. It lists genes such as {signature.genes[0]}: "
+            "use gene symbols, and give each series its `platform`."
         )
     design = signature.values[shared]
     design = (design - design.mean()) / design.std(ddof=1)

@@ -52,7 +52,7 @@ class Enrichment:
         return (
             f"Gene sets with {self.sizes[0]} to {self.sizes[1]} measured genes ({tested}) were tested for "
             f"over-representation by the hypergeometric test against the {len(self.genes):,} measured genes, "
-            f"and by GSEA of the moderated t against {PERMUTATIONS:,} random sets of each size (seed {SEED}). "
+            f"and by GSEA of the moderated t against {PERMUTATIONS:,} random sets a size (seed {SEED}). "
             "High against low expression of a gene divides the cases at the median of their class and batch."
         )
 

@@ -15,7 +15,7 @@ from warehouse.text.source import read_text
 
 @dataclass(frozen=True)
 class Library:
-    """Gene sets as indices into the measured genes. Members come set by set, each set's in ascending order."""
+    """Gene sets as indices into the measured genes. Members come set by set, in ascending order."""
 
     name: str
     sets: pl.DataFrame
@@ -73,7 +73,7 @@ def read_gmt(path: Path) -> pl.DataFrame:
 
 
 def measured_sets(name: str, sets: pl.DataFrame, genes: Sequence[str], sizes: tuple[int, int]) -> Library:
-    """The sets with an allowed number of measured genes. Letter case is ignored, and former symbols are updated."""
+    """The sets with an allowed number of measured genes. Case is ignored, and old symbols are updated."""
     measured = pl.DataFrame({"genes": [gene.upper() for gene in genes]}).with_row_index("member")
     listed = sets.with_row_index("set").select("set", "genes").explode("genes", empty_as_null=False)
     # Enrichr's libraries may give a gene a weight, as in `IFI27,1.0`.

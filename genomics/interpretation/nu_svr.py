@@ -8,11 +8,16 @@ libsvm's with C = 1 (Schölkopf et al. 2000):
     where |y - X w - b| <= tube + excess and excess >= 0
 """
 
-import numpy as np
+from concurrent.futures import ThreadPoolExecutor
 
-TOLERANCE = 1e-8
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from warehouse import resources
+
+TOLERANCE = 1e-7
 MOST_STEPS = 100
-CHUNK_VALUES = 16_000
+CHUNK_VALUES = 32_000
 """Targets are solved a few at a time, so that the working arrays stay in the processor's cache."""
 
 
@@ -25,8 +30,9 @@ def nu_svr(design: np.ndarray, targets: np.ndarray, nu: float) -> np.ndarray:
     products = (sides[:, :, None] * sides[:, None, :]).reshape(2 * genes, -1)
     bounds = np.hstack([targets, -targets])
     chunk = max(4, CHUNK_VALUES // (2 * genes))
-    solved = [_solve(sides, products, bounds[at : at + chunk], nu) for at in range(0, len(bounds), chunk)]
-    return np.vstack(solved)[:, :columns]
+    chunks = [bounds[at : at + chunk] for at in range(0, len(bounds), chunk)]
+    with threadpool_limits(1), ThreadPoolExecutor(resources.threads()) as pool:
+        return np.vstack(list(pool.map(lambda part: _solve(sides, products, part, nu), chunks)))[:, :columns]
 
 
 def _solve(sides: np.ndarray, products: np.ndarray, bounds: np.ndarray, nu: float) -> np.ndarray:

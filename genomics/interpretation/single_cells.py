@@ -94,7 +94,7 @@ def _normalised(
         "gene": pl.Series(list(genes), dtype=pl.String).gather(found.col),
         "value": np.log1p(found.data / totals[found.row] * CELL_TOTAL),
     }
-    return cells, pl.DataFrame(values), [genes[at] for at in np.flatnonzero(chosen.any(axis=0))]
+    return cells, pl.DataFrame(values), [genes[at] for at in np.flatnonzero(chosen.any(axis=0)).tolist()]
 
 
 def _by_type(cells: pl.DataFrame, expression: pl.DataFrame, measured: pl.DataFrame) -> pl.DataFrame:

@@ -1,21 +1,24 @@
 """Runs each analysis of an expression study, and stages its tables."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from genomics.expression.data import ExpressionData, Samples, load_series
-from genomics.expression.labels import field_values
+from genomics.expression.labels import SampleFields
 from genomics.interpretation import overview, tables
 from genomics.interpretation.associations import compare_groups, correlate, read_field
 from genomics.interpretation.deconvolution import LOG_CEILING, deconvolve, read_signature
 from genomics.interpretation.differential import class_contrasts, high_against_low, least_change
 from genomics.interpretation.settings import Analyses
 from genomics.interpretation.sources import located
-from warehouse.errors import ImmunolakeError, InputError, choices
+from warehouse import resources
+from warehouse.errors import ConfigError, InputError, choices
 from warehouse.store.build import Build
 from warehouse.tables import Table
 
@@ -39,10 +42,11 @@ class Interpreter:
 
     def run(self) -> None:
         """Everything that the settings and the data allow."""
-        contrasts = self._differential_expression()
-        corrected = self._overview(contrasts)
-        if self.settings.gene_sets:
-            self._enrichment(contrasts)
+        with threadpool_limits(1):  # a BLAS product's last digits depend on the number of threads
+            contrasts = self._differential_expression()
+            corrected = self._overview(contrasts)
+            if self.settings.gene_sets:
+                self._enrichment(contrasts)
         self._associations(corrected, self._cell_fractions())
         if self.settings.single_cells:
             self._single_cells()
@@ -142,24 +146,29 @@ class Interpreter:
             rows, running = enrichment.of_contrast(tests)
             found.append(_tag(rows, contrast=name))
             curves.append(_tag(running, contrast=name))
-        for gene in self.genes:
-            if (split := high_against_low(cases, gene, self.data, self.settings)) is not None:
-                found.append(_tag(enrichment.of_contrast(split)[0], contrast=f"{gene} high vs low"))
+
+        def of_gene(gene: str) -> pl.DataFrame:
+            split = high_against_low(cases, gene, self.data, self.settings)
+            rows = pl.DataFrame() if split is None else enrichment.of_contrast(split)[0]
+            return _tag(rows, contrast=f"{gene} high vs low")
+
+        with ThreadPoolExecutor(resources.threads()) as pool:
+            found += pool.map(of_gene, self.genes)
         for model, genes in self.signatures.items():
             found.append(_tag(enrichment.of_list(genes), contrast=f"{model} signature"))
         self._write(tables.ENRICHMENT, found)
         self._write(tables.ENRICHMENT_CURVES, curves)
         self.methods.append(enrichment.methods())
 
-    def _cell_fractions(self) -> pl.DataFrame | None:
+    def _cell_fractions(self) -> pl.DataFrame:
         if not self.settings.cell_signature:
-            return None
+            return pl.DataFrame()
         path, train = self._file(self.settings.cell_signature, "cell_signature"), self.data.train
         signature, beta = read_signature(path), self.data.scale == "beta"
         if not beta and signature.values.max() < LOG_CEILING:
             raise InputError(
-                f"{path.name} has no value above {LOG_CEILING}, so it is on a log scale, where cell types do not "
-                "add up. Give the signature matrix on a linear scale."
+                f"{path.name} has no value above {LOG_CEILING}, so it is on a log scale, where cell types "
+                "do not add up. Give the signature matrix on a linear scale."
             )
         # The series themselves are read, since the study may keep only some genes, or probes.
         values = np.empty((len(train), len(signature.genes)))
@@ -187,19 +196,19 @@ class Interpreter:
         self._write(tables.CELL_FRACTIONS, rows)
         self.methods.append(
             f"The fractions of {fractions.width} cell types were estimated in each sample alone from "
-            f"{mixtures.genes_used:,} genes of {path.name}, by linear nu-SVR (nu of 0.25, 0.5 or 0.75, whichever "
-            "fitted best), with negative weights set to zero and the rest scaled to sum to one."
+            f"{mixtures.genes_used:,} genes of {path.name}, by linear nu-SVR (nu of 0.25, 0.5 or 0.75, "
+            "whichever fitted best), with negative weights set to zero and the rest scaled to sum to one."
         )
         return fractions
 
-    def _associations(self, corrected: Samples, fractions: pl.DataFrame | None) -> None:
+    def _associations(self, corrected: Samples, fractions: pl.DataFrame) -> None:
         labels, subjects = pl.Series(corrected.label), pl.Series(corrected.group)
         genes = overview.gene_columns(corrected, self.genes)
         fields = [self._field(name) for name in dict.fromkeys(self.settings.groups)]
         factors = [labels.alias("class"), *(field for field in fields if field.dtype == pl.String)]
         summaries, tests = [], []
         for kind, values in (("gene", genes), ("cell_type", fractions)):
-            for factor in factors if values is not None and values.width else ():
+            for factor in factors if values.width else ():
                 summary, test = compare_groups(values, factor, subjects)
                 summaries.append(_tag(summary, kind=kind, factor=factor.name))
                 tests.append(_tag(test, kind=kind, factor=factor.name))
@@ -208,9 +217,7 @@ class Interpreter:
         numeric = pl.DataFrame([field for field in fields if field.dtype != pl.String])
         correlations = []
         for kind, others in (("gene", genes), ("cell_type", fractions), ("field", numeric)):
-            for label in (
-                (None, *self.data.classes) if genes.width and others is not None and others.width else ()
-            ):
+            for label in (None, *self.data.classes) if genes.width and others.width else ():
                 rows = labels.is_not_null() if label is None else labels == label
                 paired = None if kind == "gene" else others.filter(rows)
                 correlations.append(
@@ -218,17 +225,21 @@ class Interpreter:
                 )
         self._write(tables.CORRELATIONS, correlations)
         self.methods.append(
-            "Groups were compared by Wilcoxon's rank-sum test and correlations are Spearman's, with one value "
-            "for each subject and Benjamini-Hochberg correction."
+            "Groups were compared by Wilcoxon's rank-sum test and correlations are Spearman's, with one "
+            "value for each subject and Benjamini-Hochberg correction."
         )
+
+    @cached_property
+    def _sample_fields(self) -> list[SampleFields]:
+        return [SampleFields(self.build.db, name) for name in np.unique(self.data.train.series).tolist()]
 
     def _field(self, name: str) -> pl.Series:
         """A sample field of the training samples. A series that lacks it adds no values."""
         train, values, refusals = self.data.train, {}, []
-        for series in np.unique(train.series).tolist():
+        for fields in self._sample_fields:
             try:
-                values[series] = field_values(self.build.db, series, name)
-            except ImmunolakeError as refusal:
+                values[fields.series] = fields.values(name)
+            except ConfigError as refusal:
                 refusals.append(refusal)
         if not values:
             raise refusals[0]

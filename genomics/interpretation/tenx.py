@@ -52,7 +52,7 @@ def read_counts(path: Path) -> anndata.AnnData:
         return _read_h5(path) if path.suffix.lower() == ".h5" else _read_mtx(path)
     except (OSError, EOFError, KeyError, ValueError, zlib.error) as error:
         raise InputError(
-            f"{path.name} cannot be read as single-cell counts ({error}). It may be cut short: fetch it again."
+            f"{path.name} cannot be read as single-cell counts ({error}). It may have been cut short."
         ) from error
 
 

@@ -3,12 +3,14 @@
 import base64
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import jinja2
 
-from modeling.reports.drawing.sheet import Sheet
+from modeling.reports.drawing.sheet import DPI, Sheet
+from warehouse import resources
 
 SYNTHETIC = "Synthetic data"
 
@@ -65,19 +67,8 @@ def charts(sections: Sequence[Section]) -> Iterator[Chart]:
 
 
 def write_page(directory: Path, study: str, sections: Sequence[Section], *, synthetic: bool) -> None:
-    """Write `study`.html, and each figure as SVG and PNG in the folder `study`. Renames the charts to match."""
-    figures = directory / study
-    figures.mkdir(parents=True, exist_ok=True)
-    taken: set[str] = set()
-    for chart in charts(sections):
-        chart.name = re.sub(r"[^a-z0-9]+", "_", chart.name.lower()).strip("_")[:80]
-        while chart.name in taken:
-            chart.name += "_"
-        taken.add(chart.name)
-        chart.sheet.save(figures / chart.name, SYNTHETIC if synthetic else "")
-        # As an image, an SVG can run no script and fetch nothing.
-        drawing = base64.b64encode((figures / f"{chart.name}.svg").read_bytes()).decode()
-        chart.source = f"data:image/svg+xml;base64,{drawing}"
+    """Write `study`.html, and each figure as SVG and PNG in `study`/. A chart's name becomes its file's."""
+    _write_figures(directory / study, list(charts(sections)), synthetic)
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -90,6 +81,33 @@ def write_page(directory: Path, study: str, sections: Sequence[Section], *, synt
         study=study, sections=[section for section in sections if section.blocks], synthetic=synthetic
     )
     (directory / f"{study}.html").write_text(page, encoding="utf-8")
+
+
+def _write_figures(folder: Path, figures: Sequence[Chart], synthetic: bool) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    taken: set[str] = set()
+    # Matplotlib draws on one thread only, so the PNGs are compressed on another meanwhile.
+    with ThreadPoolExecutor(1) as compressor:
+        writes = []
+        for chart in figures:
+            chart.name = re.sub(r"[^a-z0-9]+", "_", chart.name.lower()).strip("_")[:80]
+            while chart.name in taken:
+                chart.name += "_"
+            taken.add(chart.name)
+            if synthetic:
+                chart.sheet.mark(SYNTHETIC)
+            save = chart.sheet.pixels().save
+            writes.append(
+                compressor.submit(save, folder / f"{chart.name}.png", compress_level=1, dpi=(DPI, DPI))
+            )
+            if resources.threads() == 1:
+                writes[-1].result()
+            drawing = chart.sheet.svg()
+            (folder / f"{chart.name}.svg").write_bytes(drawing)
+            # As an image, an SVG can run no script and fetch nothing.
+            chart.source = f"data:image/svg+xml;base64,{base64.b64encode(drawing).decode()}"
+        for write in writes:
+            write.result()
 
 
 def _has_content(block: Block) -> bool:

@@ -21,7 +21,7 @@ def quality_section(published: Published, count: Callable[[int], str]) -> Sectio
     def rows(checks: Sequence[Check]) -> list[list[str]]:
         return [
             [
-                ".".join(filter(None, (check.table, check.column))),
+                ", ".join(filter(None, (check.table, check.column))),
                 check.description,
                 count(check.failed),
                 count(check.total),

@@ -34,7 +34,7 @@ class Published:
 
     def query(self, statement: str, *parameters: Any) -> pl.DataFrame:
         """For a table too large to read whole."""
-        return self.db.execute(statement, parameters).pl()
+        return self.db.sql(statement, params=parameters).pl()
 
     def facts(self, step: str) -> dict[str, Any]:
         """What the study's step of one kind, such as `cohorts`, recorded."""

@@ -30,7 +30,7 @@ def is_validation(evaluation: str) -> bool:
 def in_reading_order(evaluations: Iterable[str]) -> list[str]:
     """The headline first, and the optimistic figure last."""
     return sorted(
-        set(evaluations), key=lambda name: (name != NESTED, name == PAPER, is_validation(name), name)
+        set(evaluations), key=lambda name: (name != NESTED, name == PAPER, name not in EVALUATIONS, name)
     )
 
 

@@ -1,6 +1,7 @@
-"""Synthetic gene sets, a synthetic signature matrix and synthetic single cells, in their real file formats."""
+"""Synthetic gene sets, signature matrices and single cells, in their real file formats."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import h5py
 import numpy as np
 import polars as pl
 from scipy import sparse
+
+from orchestration.simulate.series import simulate_series
 
 CELL_TYPES = ("Monocytes", "Neutrophils", "T cells", "B cells", "NK cells")
 """The planted genes belong to the first."""
@@ -22,7 +25,10 @@ def simulate_interpretation(
     names = ("gene_sets.gmt", "signature.txt", "cells", "cells.csv")
     sets, matrix, counts, table = (directory / f"synthetic_{name}" for name in names)
     simulate_gene_sets(sets, genes=genes, planted=planted, seed=seed)
-    simulate_signature(matrix, genes=genes, planted=planted, seed=seed)
+    with tempfile.TemporaryDirectory() as folder:
+        healthy = simulate_series(Path(folder), "healthy", classes={"control": 8}, genes=genes, form="table")
+    levels = dict(zip(healthy.genes, np.exp2(healthy.values.mean(axis=0)), strict=True))
+    simulate_signature(matrix, genes=genes, planted=planted, levels=levels, seed=seed)
     simulate_single_cells(counts, table, genes=genes, planted=planted, seed=seed)
     sets_at, matrix_at, counts_at, table_at = (
         p.relative_to(root).as_posix() for p in (sets, matrix, counts, table)
@@ -32,6 +38,7 @@ def simulate_interpretation(
         "cell_signature": matrix_at,
         "groups": ["sex"],
         "top_genes": 6,
+        "min_change": 0.5,
         "single_cells": {"path": counts_at, "cells": table_at},
     }
 
@@ -58,14 +65,20 @@ def simulate_signature(
     planted: Sequence[str] = (),
     cell_types: Sequence[str] = CELL_TYPES,
     markers: int = MARKERS,
+    levels: Mapping[str, float] | None = None,
     seed: int,
 ) -> pl.DataFrame:
-    """A matrix laid out as LM22 is, in which each gene is high in one cell type. Returns it."""
+    """A matrix laid out as LM22 is, in which each gene is high in one cell type. Returns it.
+
+    With `levels`, an even mixture of the cell types has those values.
+    """
     rng = np.random.default_rng(seed)
     others = rng.permutation(sorted(set(genes) - set(planted))).tolist()
     chosen = [*planted[: markers // 2], *others][: markers * len(cell_types)]
     values = rng.lognormal(4, 0.5, (len(chosen), len(cell_types)))
     values[np.arange(len(chosen)), np.arange(len(chosen)) * len(cell_types) // len(chosen)] *= 20
+    if levels:
+        values *= np.array([[levels[gene]] for gene in chosen]) / values.mean(axis=1, keepdims=True)
     matrix = pl.DataFrame({"Gene symbol": chosen} | dict(zip(cell_types, values.round(2).T, strict=True)))
     matrix.write_csv(path, separator="\t")
     return matrix

@@ -6,8 +6,12 @@ from matplotlib.patches import Circle
 
 from modeling.reports.drawing.sheet import GREY, LINE, PAD, WIDTH, Sheet, colour, fit
 
-CIRCLES = {1: [(0, 0)], 2: [(-0.55, 0), (0.55, 0)], 3: [(-0.55, 0.3), (0.55, 0.3), (0, -0.6)]}
-REGIONS = {
+CIRCLES: dict[int, list[tuple[float, float]]] = {
+    1: [(0, 0)],
+    2: [(-0.55, 0), (0.55, 0)],
+    3: [(-0.55, 0.3), (0.55, 0.3), (0, -0.6)],
+}
+REGIONS: dict[int, dict[str, tuple[float, float]]] = {
     1: {"1": (0, 0)},
     2: {"1": (-1, 0), "2": (1, 0), "1+2": (0, 0)},
     3: {

@@ -17,6 +17,7 @@ from modeling.reports.drawing.sheet import (
     LINE,
     MARKERS,
     PAD,
+    ROW_ROOM,
     WIDTH,
     Sheet,
     colour,
@@ -59,7 +60,7 @@ def lines(
     grey = enumerate((guides or {}).items())
     drawn += [(name, GUIDE | {"linestyle": DASHES[-1 - at], "zorder": 1}, xy) for at, (name, xy) in grey]
     sheet = Sheet(height, key=[(name, style) for name, style, _ in drawn if name])
-    for _, style, (x, y) in drawn:
+    for _, style, (x, y) in reversed(drawn):
         sheet.axes.plot(np.asarray(x), np.asarray(y), **style)
     return sheet
 
@@ -102,14 +103,14 @@ def bars(
     colours = [colour(order.index(kind)) for kind in kinds] if kinds else colour(0)
     blocks(sheet, (0, lengths), (rows - 0.35, rows + 0.35), colours)
     if cutoff is not None:
-        sheet.axes.axvline(cutoff, **GUIDE | {"color": INK})
+        sheet.axes.axvline(cutoff, color=INK, linewidth=1, linestyle=":")
     sheet.x_axis(title, (0, max(lengths.max(), cutoff or 0) * 1.03 or 1))
     return sheet
 
 
 def forest(labels: Sequence[object], estimates: np.ndarray, texts: Sequence[str], null: float) -> Sheet:
     """Rows of estimate, low and high, each with its figures beside it. The caller adds the x axis."""
-    sheet = row_sheet(labels, right=max(map(measure, texts)) + 2 * PAD)
+    sheet = row_sheet(labels, room=WIDTH * 0.36, right=max(map(measure, texts)) + 2 * PAD)
     rows = np.arange(len(labels))
     sheet.axes.axvline(null, **GUIDE)
     spans(sheet, (estimates[:, 1], estimates[:, 2]), (rows, rows), color=colour(0))
@@ -151,7 +152,7 @@ def matrix(
     title, low, high = scale
     names = [fit(name, 90) for name in columns]
     longest = max(map(measure, names), default=0)
-    upright = longest * len(names) > WIDTH * 0.42
+    upright = (longest + 4) * len(names) > WIDTH - 32 - max(measure(fit(row, ROW_ROOM, 2)) for row in rows)
     names_height = 8 + (longest if upright else LINE)
     sheet = row_sheet(rows, pitch, below=names_height + 38, key=key)
     palette = colormaps[DIVERGING if low < 0 else "Blues"].with_extremes(bad="#EEEEEE")
@@ -160,7 +161,7 @@ def matrix(
         y, x = np.indices(values.shape).reshape(2, -1)
         blocks(sheet, (x - 0.48, x + 0.48), (y - 0.47, y + 0.47), shades.reshape(-1, 4))
     else:
-        sheet.axes.imshow(shades, aspect="auto", interpolation="none")
+        sheet.axes.imshow((shades * 255).astype(np.uint8), aspect="auto", interpolation="none")
     sheet.axes.set_xlim(-0.5, values.shape[1] - 0.5)
     for place, name in zip(sheet.place(range(len(names)), 0)[0], names, strict=True):
         sheet.write(place, sheet.bottom - 4, name, va="top", rotation=90 * upright)

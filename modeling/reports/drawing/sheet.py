@@ -1,12 +1,13 @@
 """One figure with one panel. Its margins come from measuring its labels, so no layout pass is needed."""
 
+import io
 import logging
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -20,6 +21,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
+from modeling.reports.wording import number
+
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's colours, which stay apart in each common colour blindness. Their yellow is too pale."""
 GREY, PALE, INK = "#767676", "#CCCCCC", "#222222"
@@ -27,6 +30,7 @@ MARKERS = "os^Dv<>P"
 DASHES = ("-", "--", "-.", ":")
 WIDTH, FONT, LINE, PAD = 360.0, 9.0, 12.0, 8.0
 """In points. At this width the text is still legible on a phone."""
+ROW_ROOM = WIDTH * 0.48
 DPI = 200
 STYLE: dict[Any, Any] = {
     "font.size": FONT,
@@ -69,7 +73,7 @@ def fit(text: object, room: float, lines: int = 1) -> str:
     if measure(plain) <= room:
         return plain
     for letters in range(int(len(plain) * room / measure(plain)) + 3, 1, -1):
-        wrapped = textwrap.wrap(plain, letters) if lines > 1 else [plain]
+        wrapped = textwrap.wrap(plain, letters, break_on_hyphens=False) if lines > 1 else [plain]
         rest = " ".join(wrapped[lines - 1 :])
         last = rest if len(rest) <= letters else rest[: letters - 1].rstrip() + "…"
         fitted = "\n".join([*wrapped[: lines - 1], last]).rstrip()
@@ -140,7 +144,7 @@ class Sheet:
     ) -> None:
         """The bottom axis, once the data is drawn."""
         low, high = self.axes.set_xlim(limits or self.axes.get_xlim())
-        ticks = _ticks(low, high, int((self.right - self.left) / 48)) if ticks is None else ticks
+        ticks = _ticks(low, high, int((self.right - self.left) / 36)) if ticks is None else ticks
         places = self.place(list(ticks), 0)[0]
         self.stroke(*_comb((self.left, self.right), places, self.bottom), color=INK, linewidth=0.7)
         for x, text in zip(places, ticks.values(), strict=True):
@@ -150,7 +154,7 @@ class Sheet:
 
     def y_axis(self, title: str, limits: tuple[float, float] | None = None) -> None:
         """The left axis, once the data is drawn."""
-        ticks = _ticks(*self.axes.set_ylim(limits or self.axes.get_ylim()), 5)
+        ticks = _ticks(*self.axes.set_ylim(limits or self.axes.get_ylim()), 7)
         places = self.place(0, list(ticks))[1]
         self.stroke(*_comb((self.bottom, self.top), places, self.left)[::-1], color=INK, linewidth=0.7)
         for y, text in zip(places, ticks.values(), strict=True):
@@ -163,20 +167,26 @@ class Sheet:
         for y, label in zip(self.place(0, range(len(labels)))[1], labels, strict=True):
             self.write(self.left - 5, y, label, ha="right", linespacing=1.0)
 
-    def save(self, stem: Path, mark: str) -> None:
-        """Write `stem`.svg and `stem`.png, with `mark` in the corner."""
-        if mark:
-            self.write(WIDTH - 4, self.height - 3, mark, ha="right", va="top", color=GREY, fontsize=7.5)
+    def mark(self, text: str) -> None:
+        """A small note in the top corner."""
+        self.write(WIDTH - 4, self.height - 3, text, ha="right", va="top", color=GREY, fontsize=7.5)
+
+    def svg(self) -> bytes:
+        """The same bytes for the same figure."""
+        drawing = io.BytesIO()
+        FigureCanvasSVG(self.figure).print_svg(drawing, metadata=dict.fromkeys(("Date", "Creator")))
+        return drawing.getvalue()
+
+    def pixels(self) -> Image.Image:
+        """At DPI dots an inch."""
         canvas = FigureCanvasAgg(self.figure)
         canvas.draw()
-        pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        pixels.save(f"{stem}.png", compress_level=1, dpi=(DPI, DPI))
-        FigureCanvasSVG(self.figure).print_svg(f"{stem}.svg", metadata=dict.fromkeys(("Date", "Creator")))
+        return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
-def row_sheet(labels: Sequence[object], pitch: float = 15, **layout: Any) -> Sheet:
+def row_sheet(labels: Sequence[object], pitch: float = 15, room: float = ROW_ROOM, **layout: Any) -> Sheet:
     """A sheet with a labelled row for each of `labels`."""
-    fitted = [fit(label, WIDTH * 0.48, lines=2) for label in labels]
+    fitted = [fit(label, room, lines=2) for label in labels]
     pitch = max(pitch, 22 if any("\n" in label for label in fitted) else 0)
     sheet = Sheet(pitch * len(fitted), left=max(map(measure, fitted)) + PAD + 6, **layout)
     sheet.name_rows(fitted)
@@ -197,7 +207,8 @@ def _key_places(names: list[str]) -> list[tuple[str, float, int]]:
 def _ticks(low: float, high: float, most: int) -> dict[float, str]:
     values = np.round(MaxNLocator(max(most, 2), steps=[1, 2, 5, 10]).tick_values(low, high), 12) + 0.0
     shown = [value for value in values if min(low, high) <= value <= max(low, high)]
-    return {value: f"{value:,g}".replace("-", "\N{MINUS SIGN}") for value in shown}
+    decimals = max(0, -math.floor(math.log10(values[1] - values[0] or 1) + 1e-6))
+    return {value: number(value, decimals) for value in shown}
 
 
 def _comb(ends: tuple[float, float], places: np.ndarray, edge: float) -> tuple[list[float], list[float]]:

@@ -29,8 +29,7 @@ def section(published: Published, evaluated: Sequence[Evaluation]) -> Section:
         [
             each.model,
             evaluation_name(each.name),
-            safe_count(len(each.case)),
-            safe_count(each.cases),
+            *each.counts(),
             each.estimate("auc"),
             each.estimate("c_index") if "c_index" in each.metrics["metric"] else NOTHING,
         ]
@@ -77,7 +76,7 @@ def _limits(
     for each in headlines:
         if each.too_few:
             continue
-        who = f"{each.model} ({evaluation_name(each.name).replace('Nested', 'nested')})"
+        who = each.model if each.name == NESTED else f"{each.model} on {each.name}"
         if figure(each.metrics, "auc", "ci_low") <= 0.5:
             yield f"{who} is not shown to do better than chance."
         elif figure(each.metrics, "auc") < 0.7:
@@ -87,7 +86,8 @@ def _limits(
         low, high = (figure(each.metrics, "calibration_slope", end) for end in ("ci_low", "ci_high"))
         if high < 1 or low > 1:
             slope = number(figure(each.metrics, "calibration_slope"))
-            yield f"The risks of {who} are too {'extreme' if high < 1 else 'modest'}: calibration slope {slope}."
+            fault = "extreme" if high < 1 else "modest"
+            yield f"The risks of {who} are too {fault}: calibration slope {slope}."
     baselines = {each.model for each in every if each.about["role"] == "baseline" and not each.too_few}
     for row in published.rows(COMPARISONS, evaluation=NESTED, metric="auc").drop_nulls("ci_low").to_dicts():
         if row["reference"] in baselines and row["ci_low"] <= 0:

@@ -20,7 +20,7 @@ RISKS = np.array(
 
 @dataclass(frozen=True)
 class Bins:
-    """Running totals from the highest risk down, at each threshold. The first is nobody, the last everybody."""
+    """Running totals from the highest risk down, at each threshold: from nobody to everybody."""
 
     thresholds: np.ndarray
     cases: np.ndarray
@@ -84,7 +84,7 @@ def binned(
 
 def near_multiples(running: np.ndarray, most: int, least: int = STEP) -> np.ndarray:
     """The first and last points of a running count, and those nearest to evenly spaced multiples of 25."""
-    stride = STEP * math.ceil(max(running[-1] / most, least) / STEP)
+    stride = STEP * math.ceil(max(running[-1] / most, least, 1) / STEP)
     aims = np.arange(stride, running[-1] - stride / 2, stride)
     return np.unique(np.r_[0, np.abs(running[:, None] - aims).argmin(axis=0), len(running) - 1]).astype(int)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from modeling.ehr.tables import MODELS
 from modeling.reports.drawing.diagrams import flow
 from modeling.reports.page import Chart, Grid, Section
 from modeling.reports.published import Published, distinct
@@ -29,8 +30,9 @@ def section(published: Published) -> Section:
         .select("criterion", "people", "removed")
         .iter_rows()
     ]
-    counts = {name: cohort["label"].eq_missing(label).sum() for label, name in GROUPS.items()}
-    steps.append((", ".join(f"{safe_count(n)} {name.lower()}" for name, n in counts.items() if n), "", ""))
+    counts = {name: int(cohort["label"].eq_missing(label).sum()) for label, name in GROUPS.items()}
+    groups = "\n".join(f"{name}: {safe_count(n)}" for name, n in counts.items() if n)
+    steps.append(("In the cohort", groups, ""))
     caption = "Counts are rounded one by one, so they need not add up."
     return Section(
         "Cohort", [Chart("cohort_flow", "Cohort flow", caption, flow(steps)), _baseline(published, cohort)]
@@ -38,12 +40,18 @@ def section(published: Published) -> Section:
 
 
 def feature_names(published: Published) -> dict[str, str]:
-    """Each feature in words, where its name is a code and its description is its own."""
-    rows = published.rows(FEATURES).filter(
-        pl.col("feature").str.contains(r"_\d{4,}"), pl.col("description").is_unique()
+    """Each feature in a few words, where its name holds a concept's id and those words are its alone."""
+    words = (
+        pl.col("description")
+        .str.replace(r"^Any condition record of ", "")
+        .str.replace(r"^Any (\w+) record of (.*)", "$2 ($1)")
+        .str.replace_all(r" \[[^]]*]| in Serum or Plasma| by Automated count", "")  # LOINC's boilerplate
     )
-    rows = rows.filter(pl.col("source") != "genotypes").drop_nulls("description")
-    return dict(rows.select("feature", "description").iter_rows())
+    coded = published.rows(FEATURES).filter(
+        pl.col("feature").str.contains(r"_\d{4,}"), pl.col("source") != "genotypes"
+    )
+    names = coded.select("feature", words).drop_nulls().filter(pl.col("description").is_unique())
+    return dict(names.iter_rows())
 
 
 def _left(removed: int | None) -> str:
@@ -52,7 +60,8 @@ def _left(removed: int | None) -> str:
 
 def _baseline(published: Published, cohort: pl.DataFrame) -> Grid:
     about = {row["feature"]: row for row in published.rows(FEATURES).to_dicts()}
-    ranked = distinct(published.rows(SIGNATURES).sort("rank", "model")["feature"])
+    headlines = published.rows(MODELS, role="headline").select("model")
+    ranked = distinct(published.rows(SIGNATURES).join(headlines, on="model").sort("rank", "model")["feature"])
     basic = [name for name, row in about.items() if row["source"] == "demographics"]
     leading = [name for name in ranked if name in about and name not in basic][:LEADING_FEATURES]
     features = cohort.select("person_id").join(
@@ -61,16 +70,16 @@ def _baseline(published: Published, cohort: pl.DataFrame) -> Grid:
     members = {name: cohort["label"].eq_missing(label) for label, name in GROUPS.items()}
     members = {name: member for name, member in members.items() if member.any()}
     names = feature_names(published)
-    rows = [["People", *(safe_count(member.sum()) for member in members.values())]]
+    rows = [["People", *(safe_count(int(member.sum())) for member in members.values())]]
     rows.append(
-        ["Follow-up, days", *(_quartiles(cohort["duration_days"].filter(m)) for m in members.values())]
+        ["Follow-up, days", *(_quartiles(cohort["duration_days"].filter(m), 4) for m in members.values())]
     )
     for name in (*basic, *leading):
         groups = [features[name].filter(member) for member in members.values()]
         rows += _feature_rows(names.get(name, name), about[name], groups)
     note = (
-        "People (share), or median (quartiles), before any weighting. Below the demographics are the features "
-        "that the models rank highest. The status is unknown where follow-up was too short or codes too few."
+        "People (share), or median (quartiles), before any weighting. After the demographics come the "
+        "models' leading features. The status is unknown where follow-up was too short or codes too few."
     )
     return Grid("Baseline characteristics", ["", *members], rows, note)
 
@@ -92,13 +101,16 @@ def _feature_rows(name: str, about: dict[str, str], groups: list[pl.Series]) -> 
 def _share(marked: pl.Series) -> str:
     if len(marked) <= SMALL:
         return WITHHELD
-    return f"{safe_count(marked.sum())} ({safe_share(marked.sum(), len(marked))})"
+    count = int(marked.sum())
+    return f"{safe_count(count)} ({safe_share(count, len(marked))})"
 
 
-def _quartiles(values: pl.Series) -> str:
-    """Each figure has more than 20 people on either side. A mean would give away the count of a rare value."""
+def _quartiles(values: pl.Series, digits: int = 3) -> str:
+    """Each has over 20 people on either side. A mean would give away the count of a rare value."""
     known = values.drop_nulls()
     if len(known) <= 2 * SMALL + 1:
         return WITHHELD if len(known) else NOTHING
-    q1, median, q3 = (f"{significant(known.quantile(at, 'linear') or 0, 3):,g}" for at in (0.25, 0.5, 0.75))
+    q1, median, q3 = (
+        f"{significant(known.quantile(at, 'linear') or 0, digits):,g}" for at in (0.25, 0.5, 0.75)
+    )
     return f"{median} ({q1} to {q3})" if len(known) > 4 * (SMALL + 1) else median

@@ -11,7 +11,7 @@ from modeling.reports import wording
 from modeling.reports.ehr.binned import Bins, binned, safe_rate
 from modeling.reports.published import Published
 from modeling.tables import METRICS, PREDICTIONS
-from warehouse.disclosure import STEP, WITHHELD, is_small
+from warehouse.disclosure import STEP, WITHHELD, is_small, safe_count
 
 ROLES = ("headline", "baseline", "comparison")
 
@@ -42,7 +42,14 @@ class Evaluation:
     @property
     def too_few(self) -> bool:
         """With few cases or few controls, even an AUC tells about single people."""
-        return is_small(self.cases) or is_small(len(self.case) - self.cases)
+        people, cases = (
+            (len(self.case), self.cases) if len(self.case) else (self.about["n"], self.about["cases"])
+        )
+        return is_small(cases) or is_small(people - cases)
+
+    def counts(self) -> list[str]:
+        """Its labelled people and its cases. An evaluation by c-index alone has no labels."""
+        return [safe_count(n) if len(self.case) else wording.NOTHING for n in (len(self.case), self.cases)]
 
     def estimate(self, metric: str, decimals: int = 2, *, interval: str = "") -> str:
         """A metric that is no ratio of counts, with its interval."""

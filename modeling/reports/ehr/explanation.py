@@ -100,8 +100,8 @@ def _elimination_chart(model: str, curves: pl.DataFrame) -> Chart:
     points = {name: (rows["features"].log10(), rows["value"].round(3)) for name, rows in methods.items()}
     sheet = plots.lines(points, marked=True)
     for at, rows in enumerate(methods.values()):
-        ends = (rows[end].round(3).to_numpy() for end in ("ci_low", "ci_high"))
-        sheet.axes.fill_between(rows["features"].log10(), *ends, color=colour(at), alpha=0.1, linewidth=0)
+        low, high = (rows[end].round(3).to_numpy() for end in ("ci_low", "ci_high"))
+        sheet.axes.fill_between(rows["features"].log10(), low, high, color=colour(at), alpha=0.1, linewidth=0)
     plots.log_axis(sheet, "Features left")
     sheet.y_axis("Held-out AUC")
     caption = "The worst features by each ranking are dropped in turn. AUC is on folds that no ranking saw."

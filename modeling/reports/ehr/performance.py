@@ -60,10 +60,7 @@ def _charts(models: Sequence[Evaluation]) -> list[Block]:
     keys = [
         each.about["trained_by"] for each in models if each.about["role"] == "headline" and name == NESTED
     ]
-    wide = {
-        each.model: each.bins(CALIBRATION_BINS, 2 * STEP if each.cases > 6 * STEP else STEP)
-        for each, _ in drawn
-    }
+    wide = {each.model: each.bins(CALIBRATION_BINS, min(3 * STEP, each.cases // 5)) for each, _ in drawn}
     coarse = {model: wide[model] or bins for model, bins in curves.items()}
     binning = "Each point adds a group of people, never a single person."
     calibration = "Groups by predicted risk, with 95% intervals. On the dotted line, risks are right."
@@ -190,8 +187,7 @@ def _comparison_section(published: Published, evaluated: Sequence[Evaluation]) -
             each.model,
             each.about["description"],
             evaluation_name(each.name),
-            safe_count(len(each.case)),
-            safe_count(each.cases),
+            *each.counts(),
             each.estimate("auc"),
         ]
         for each in sequenced
@@ -204,7 +200,7 @@ def _comparison_section(published: Published, evaluated: Sequence[Evaluation]) -
         [
             f"{model} less {reference}",
             evaluation_name(name),
-            metric.replace("auc", "AUC"),
+            metric.replace("auc", "AUC").replace("c_index", "C-index"),
             estimate(pair, metric, 3),
         ]
         for (model, reference, name, metric), pair in pairs

@@ -104,14 +104,17 @@ def _curve_blocks(published: Published, model: str) -> Iterator[Block]:
         return
     # The last day is one that many people reach, so that it is no single person's.
     longest = people["duration_days"].top_k(SMALL + 1).to_numpy().min()
-    days = np.unique(np.linspace(0, significant(longest, 3), DAY_STEPS + 1).round().astype(int))
+    shared = (people["duration_days"] == longest).sum() > SMALL
+    days = np.unique(
+        np.linspace(0, longest if shared else significant(longest), DAY_STEPS + 1).round().astype(int)
+    )
     curves = {name: curve for name, group in groups.items() if (curve := _shared_curve(group, days))}
     sheet = plots.lines(curves, marked=True)
     sheet.x_axis("Days after the index date", (0, days[-1] * 1.02))
     sheet.y_axis("Share with the outcome", (0, sheet.axes.get_ylim()[1]))
     caption = (
-        f"One minus the Kaplan-Meier estimate, by the held-out risk from {model}. Points are far enough apart "
-        "that none shows a single event. Death censors."
+        f"One minus the Kaplan-Meier estimate, by the held-out risk from {model}. Points are far enough "
+        "apart that none shows a single event, and straight lines join them. Death censors."
     )
     yield Chart(f"kaplan_meier_{model}", "Kaplan-Meier curves by risk group", caption, sheet)
     marks = days[np.linspace(0, len(days) - 1, 6).astype(int)]

@@ -39,7 +39,7 @@ def section(published: Published) -> Section:
     measured = "methylation" if published.facts("features").get("scale") == "beta" else "gene expression"
     opening = (
         f"The study tells {listing(classes[1:])} from {classes[0]} by {measured}. It learned from "
-        f"{len(train):,} samples of {train['subject_group'].n_unique():,} subjects in "
+        f"{len(train):,} samples of {train['subject_group'].n_unique():,} subjects in the series "
         f"{listing(distinct(train['series']))}."
     )
     models = distinct(metrics["model"])
@@ -56,10 +56,10 @@ def section(published: Published) -> Section:
     note = (
         "With 95% intervals, bootstrapped by subject. A dash marks what the samples' classes cannot define."
     )
-    limits = [
-        *_study_limits(published),
-        *(limit for model in models for limit in _model_limits(published, model)),
-    ]
+    if len(classes) > 2:
+        note += f" AUC is the mean over classes; sensitivity and specificity are of any class against {classes[0]}."
+    limits = [limit for model in models for limit in _model_limits(published, model)]
+    limits += _study_limits(published)
     return Section(
         "Summary",
         [
@@ -83,7 +83,11 @@ def _paragraph(published: Published, model: str) -> str:
             if metric in rows["metric"]
         ]
         if found and (name == NESTED or is_validation(name)):
-            where = "subjects held out by nested cross-validation" if name == NESTED else f"the unseen {name}"
+            where = (
+                "subjects held out by nested cross-validation"
+                if name == NESTED
+                else f"the unseen cohort {name}"
+            )
             sentences.append(f"On {where}, it reached {listing(found[:2])}.")
     return " ".join(sentences)
 
@@ -93,12 +97,18 @@ def _study_limits(published: Published) -> Iterator[str]:
     if not any(map(is_validation, evaluations)):
         yield "No independent cohort has tested the models. Expect them to do less well on another."
     used = published.rows(STUDY_SAMPLES).filter(pl.col("left_out").is_null())
-    where = pl.when(role="train").then(pl.lit("Training")).otherwise("entry").alias("where")
+    where = (
+        pl.when(role="train")
+        .then(pl.lit("Training"))
+        .otherwise("The cohort " + pl.col("entry"))
+        .alias("where")
+    )
     sizes = used.group_by(where, "label", maintain_order=True).agg(pl.col("subject_group").n_unique())
     for (cohort,), classes in sizes.group_by("where", maintain_order=True):
         few = [f"{n} {label}" for _, label, n in classes.iter_rows() if n < FEW_SUBJECTS]
         if len(classes) == 1:
-            yield f"{cohort} has only {classes['label'][0]} samples, so it tests half of what matters."
+            rate = "specificity" if classes["label"][0] == classes_of(published)[0] else "sensitivity"
+            yield f"{cohort} has only {classes['label'][0]} samples, so only its {rate} can be measured."
         elif few:
             yield f"{cohort} has only {listing(few)} subjects, so its figures are rough."
     if PAPER in evaluations:
@@ -129,4 +139,4 @@ def _model_limits(published: Published, model: str) -> Iterator[str]:
             yield f"{model} ranks the samples of {name} far better than its threshold divides them."
     shares = published.rows(STABILITY, model=model, in_signature=True)["share"]
     if (shares < 0.5).sum() > len(shares) / 2:
-        yield f"Most of the features of {model} were chosen in under half of the folds: others would serve too."
+        yield f"Most features of {model} were chosen in under half of the folds: others would serve too."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from genomics.interpretation.tables import (
     SINGLE_CELLS,
 )
 from modeling.reports.drawing import plots
-from modeling.reports.drawing.sheet import PAD, PALE, WIDTH, Sheet, colour, fit
+from modeling.reports.drawing.sheet import GREY, PAD, PALE, WIDTH, Sheet, colour, fit
 from modeling.reports.expression.genes import correlation_blocks, group_blocks
 from modeling.reports.page import Block, Chart, Grid, Section
 from modeling.reports.published import Published, distinct
@@ -27,7 +28,7 @@ FRACTIONS_OFF = (
 )
 SINGLE_CELLS_OFF = (
     "No single cells were named. To see the signature genes by cell type, add 10x files and their table of "
-    "cells to the study file, as in  interpretation: {single_cells: {path: data/10x, cells: data/cells.xlsx}}."
+    "cells to the study file, as in  interpretation: {single_cells: {path: data/10x, cells: cells.xlsx}}."
 )
 POOR_FIT = 0.3
 DRAWN_CELLS, DRAWN_GENES, MOST_TYPES, SHADES = 8000, 6, 30, 5
@@ -45,8 +46,8 @@ def fractions_section(published: Published) -> Section:
     if not len(fits):
         return Section("Cell fractions", [FRACTIONS_OFF])
     opening = (
-        "Fractions are shares of the signature matrix's cell types, estimated from bulk expression. The fitted "
-        f"mixtures have a median correlation of {number(float(np.median(fits)))} with the samples."
+        "Fractions are shares of the signature matrix's cell types, estimated from bulk expression. The "
+        f"fitted mixtures have a median correlation of {number(float(np.median(fits)))} with the samples."
     )
     if poor := int((fits < POOR_FIT).sum()):
         opening += (
@@ -82,7 +83,7 @@ def single_cell_section(published: Published) -> Section:
     return Section("Single cells", blocks)
 
 
-def _dots(cells: int, room: float) -> dict[str, object]:
+def _dots(cells: int, room: float) -> dict[str, Any]:
     """Thousands of points are one image in the SVG, which keeps the page small."""
     size = min(3.0, max(0.8, room / math.sqrt(cells) / 2.5))
     return {"marker": "o", "markersize": size, "markeredgewidth": 0, "linestyle": "", "rasterized": True}
@@ -101,7 +102,7 @@ def _types(cells: pl.DataFrame) -> Sheet:
         x, y = cells.filter(cell_type=name)["x", "y"].to_numpy().T
         sheet.axes.plot(x, y, color=colour(at % 6) if at < len(named) else PALE, **_dots(len(cells), 250))
         if at < len(named):
-            plate = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}
+            plate = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}
             sheet.write(*sheet.place(np.median(x), np.median(y)), str(at + 1), bbox=plate)
     return sheet
 

@@ -29,7 +29,7 @@ def section(published: Published) -> Section:
         asked = "gene_sets" in published.facts("interpretation").get("asked", ())
         return Section("Gene sets", ["No set could be tested: see Data quality." if asked else TURN_ON])
     sets = published.query(LEADING_SETS, published.study, LEADING).with_columns(
-        name=pl.col("description").str.replace_all("_", " ")
+        name=pl.col("description").str.strip_prefix("HALLMARK_").str.replace_all("_", " ")
     )
     contrasts = distinct(published.rows(DIFFERENTIAL_EXPRESSION)["contrast"])
     ora = sets.filter(method="ora").sort("p_value", "gene_set", "contrast", "direction")
@@ -83,7 +83,7 @@ def _gsea_chart(published: Published, ranked: pl.DataFrame) -> Iterator[Chart]:
         return
     library, contrast, genes = ranked["library", "contrast", "background_size"].row(0)
     hits = published.rows(ENRICHMENT_CURVES, library=library, contrast=contrast)
-    curves = {}
+    curves: dict[str, tuple[np.ndarray, np.ndarray]] = {}
     for row in ranked.filter(pl.col("gene_set").is_in(distinct(hits["gene_set"]))).head(CURVES).to_dicts():
         position, after = (
             hits.filter(gene_set=row["gene_set"]).sort("position")["position", "running_score"].to_numpy().T

@@ -56,7 +56,7 @@ def blocks(published: Published, model: str) -> Iterator[Block]:
 
 
 def _formula(terms: pl.DataFrame) -> str:
-    intercept = number(terms.filter(term=INTERCEPT)["coefficient"].sum(), 3)
+    intercept = number(float(terms.filter(term=INTERCEPT)["coefficient"].sum()), 3)
     slopes = terms.filter(pl.col("term") != INTERCEPT)["term", "coefficient"].rows()
     signs = {True: "+", False: "\N{MINUS SIGN}"}
     return intercept + "".join(

@@ -1,6 +1,7 @@
 """Changed genes, and the signature genes across groups."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ from modeling.reports.page import Block, Chart, Grid, Section
 from modeling.reports.published import Published, distinct
 from modeling.reports.wording import number, p_value
 
-MOST_VOLCANOES, NAMED, LISTED, MOST_ROWS = 6, 10, 20, 25
+MOST_VOLCANOES, NAMED, LISTED, MOST_ROWS = 6, 15, 20, 25
 QUARTILES = ("low", "q1", "median", "q3", "high")
 
 
@@ -91,7 +92,7 @@ def group_blocks(published: Published, kind: str, axis: str) -> Iterator[Block]:
         clear = set(tests.filter(pl.col("fdr") < 0.05)["feature"])
         sheet = plots.boxes([name + " *" * (name in clear) for name in features], spreads, axis)
         title = f"{'Genes' if kind == 'gene' else 'Cell fractions'} by {factor}"
-        caption = "Median, quartiles and range, with the number of subjects. * Some two groups differ at FDR below 0.05."
+        caption = "Median, quartiles and range (number of subjects). * Two groups differ at FDR below 0.05."
         yield Chart(f"{kind}_by_{factor}", title, caption, sheet)
         listed = [
             [
@@ -127,12 +128,13 @@ def correlation_blocks(published: Published, kind: str, title: str) -> Iterator[
 
 def _volcano(tests: pl.DataFrame, change: str, least: float) -> Sheet:
     tests = tests.with_columns(height=-pl.col("p_value").clip(1e-300).log10())
-    styles = {
+    styles: dict[str | None, dict[str, Any]] = {
         way: plots.dot_style(at) | {"marker": marker, "markersize": 3}
         for at, (way, marker) in enumerate((("down", "v"), ("up", "^")))
     }
     key = [
-        (f"{way.capitalize()} ({len(tests.filter(direction=way)):,})", style) for way, style in styles.items()
+        (f"{str(way).capitalize()} ({len(tests.filter(direction=way)):,})", style)
+        for way, style in styles.items()
     ]
     sheet = Sheet(220, key=key)
     reach = 1.25 * max(tests["log_fc"].abs().to_numpy().max(), least, 1e-3)
@@ -152,12 +154,13 @@ def _volcano(tests: pl.DataFrame, change: str, least: float) -> Sheet:
     plots.spans(sheet, ([-least, least], [-least, least]), (0, top), **plots.GUIDE)
     sheet.x_axis(change, (-reach, reach))
     sheet.y_axis("\N{MINUS SIGN}log10 p", (0, top))
-    _name_points(sheet, tests.head(NAMED)["gene", "log_fc", "height"].rows())
+    _name_points(sheet, tests.head(NAMED)["gene", "log_fc", "height"].rows(), apart)
     return sheet
 
 
-def _name_points(sheet: Sheet, points: list[tuple[str, float, float]]) -> None:
-    """Each name goes beside its point, unless it would cover another name or leave the panel."""
+def _name_points(sheet: Sheet, points: list[tuple[str, float, float]], drawn: pl.DataFrame) -> None:
+    """Each name goes beside its point, unless it would cover another name or point, or leave the panel."""
+    across, up = sheet.place(drawn["log_fc"], drawn["height"])
     taken: list[tuple[float, float, float]] = []
     for name, *point in points:
         text, (x, y) = fit(name, 90), sheet.place(*point)
@@ -166,7 +169,8 @@ def _name_points(sheet: Sheet, points: list[tuple[str, float, float]]) -> None:
             free = all(
                 right < start or left > end or abs(y - level) > LINE * 0.8 for start, end, level in taken
             )
-            if free and sheet.left < left and right < sheet.right + 14:
+            covers = (across > left - 1) & (across < right + 1) & (np.abs(up - y) < 4.5)
+            if free and not covers.any() and sheet.left < left and right < sheet.right + 14:
                 taken.append((left, right, y))
                 sheet.write(left, y, text, ha="left", fontsize=8)
                 break

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from modeling.metrics import auc
+from modeling.metrics import auc, curve
 from modeling.reports.drawing import plots
 from modeling.reports.expression import factors, selection
 from modeling.reports.expression.samples import classes_of
@@ -45,13 +45,9 @@ def sections(published: Published) -> list[Section]:
     return found
 
 
-def roc_points(case: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The false and true positive rates at each distinct score."""
-    place = np.unique(-score, return_inverse=True)[1]
-    false, true = (
-        np.r_[0, np.bincount(place, members).cumsum()] / members.sum() for members in (~case, case)
-    )
-    return false, true
+def _roc_points(case: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    points = curve(case, score)
+    return np.r_[0, 1 - points["specificity"]], np.r_[0, points["sensitivity"]]
 
 
 def _roc_charts(published: Published, model: str) -> Iterator[Chart]:
@@ -64,11 +60,12 @@ def _roc_charts(published: Published, model: str) -> Iterator[Chart]:
         if case.any() and not case.all():
             area = figure(published.rows(METRICS, model=model, evaluation=name), "auc")
             area = area if len(classes) == 2 else auc(case, rows["score"].to_numpy())
-            curves[f"{evaluation_name(name)}, AUC {number(area)}"] = roc_points(
+            curves[f"{evaluation_name(name)}, AUC {number(area)}"] = _roc_points(
                 case, rows["score"].to_numpy()
             )
     if curves:
-        caption = f"{classes[1] if len(classes) == 2 else 'Any other class'} against {classes[0]}, in each cohort that has both."
+        cases = classes[1] if len(classes) == 2 else "Any other class"
+        caption = f"{cases} against {classes[0]}, in each cohort that has both."
         yield Chart(f"roc_{model}", "ROC curves", caption, plots.roc(curves), [model])
     if len(classes) > 2:
         keys = ["series", "sample_id"]
@@ -79,7 +76,7 @@ def _roc_charts(published: Published, model: str) -> Iterator[Chart]:
             rows = scored.filter(pl.col("class") == name)
             case, score = (rows["label"] == name).to_numpy(), rows["probability"].to_numpy()
             if case.any():
-                curves[f"{name}, AUC {number(auc(case, score))}"] = roc_points(case, score)
+                curves[f"{name}, AUC {number(auc(case, score))}"] = _roc_points(case, score)
         if curves:
             yield Chart(
                 f"roc_by_class_{model}",

@@ -1,5 +1,7 @@
 """The samples of an expression study: who is in it, their quality, and the batches."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -70,7 +72,7 @@ def _components(rows: pl.DataFrame, classes: list[str]) -> Sheet:
     # With more batches than colours, the series is the batch that matters most.
     batch = "batch" if rows["batch"].n_unique() <= len(COLOURS) else "series"
     batches = distinct(rows[batch])
-    shapes = [
+    shapes: list[dict[str, Any]] = [
         {
             "marker": MARKERS[at % len(MARKERS)],
             "linestyle": "",

@@ -9,7 +9,7 @@ from modeling.reports.drawing import plots
 from modeling.reports.drawing.sheet import COLOURS, INK, PALE, colour
 from modeling.reports.page import Block, Chart, Grid
 from modeling.reports.published import Published
-from modeling.reports.wording import NOTHING, number
+from modeling.reports.wording import NOTHING, listing, number
 from modeling.signatures.tables import (
     LASSO_PATHS,
     SELECTION_CURVES,
@@ -19,7 +19,7 @@ from modeling.signatures.tables import (
 )
 from modeling.tables import SIGNATURES
 
-LEADING = 15
+LEADING, RIVALS = 15, 4
 CURVES = {
     "lasso": ("Lasso cross-validation", "Penalty (lambda)"),
     "rfe": ("Recursive feature elimination", "Features"),
@@ -75,7 +75,10 @@ def blocks(published: Published, model: str) -> Iterator[Block]:
         ]
         for fit, step, offered, kept, note in steps["fit", "step", "offered", "kept", "note"].rows()
     ]
-    yield Grid("Selection steps", ["Fit", "Step", "Offered", "Kept", "Note"], rows)
+    cut = published.rows(SELECTION_SCORES, model=model, fit="paper_protocol", step="importance", kept=True)
+    kept = cut.sort("score", "feature", descending=[True, False])["feature"].to_list()
+    note = f"The paper's procedure ended with {listing(kept)}." if kept else ""
+    yield Grid("Selection steps", ["Fit", "Step", "Offered", "Kept", "Note"], rows, note)
 
 
 def _lasso_path(model: str, paths: pl.DataFrame, whose: str) -> Chart:
@@ -123,16 +126,16 @@ def _signature(published: Published, model: str) -> Iterator[Block]:
     stability = published.rows(STABILITY, model=model)
     signature = published.rows(SIGNATURES, model=model).sort("rank")
     if len(stability):
-        ranked = stability.join(signature.select("feature", "rank"), on="feature", how="left")
-        top = ranked.sort("share", "rank", "feature", descending=[True, False, False], nulls_last=True).head(
-            LEADING
-        )
+        used = signature.select("feature").join(stability, on="feature", how="left", maintain_order="left")
+        rivals = stability.filter(~pl.col("in_signature")).sort("share", "feature", descending=[True, False])
+        top = pl.concat([used.head(LEADING - min(len(rivals), RIVALS)), rivals], how="diagonal").head(LEADING)
+        top = top.with_columns(pl.col("share").fill_null(0), pl.col("in_signature").fill_null(True))
         order = ("In the stored model", "Not in it")
-        kinds = [order[not used] for used in top["in_signature"]]
+        kinds = [order[not inside] for inside in top["in_signature"]]
         sheet = plots.bars(
             top["feature"].to_list(), top["share"], "Share of outer folds", kinds=kinds, order=order
         )
-        caption = f"How often nested cross-validation chose each feature: the first {len(top)} of {len(stability):,}."
+        caption = "How often the outer folds chose the model's leading features, and their commonest rivals."
         yield Chart(f"stability_{model}", "Stability", caption, sheet)
     shares = dict(stability["feature", "share"].rows())
     rows = [

@@ -1,0 +1,166 @@
+import re
+
+import polars as pl
+import pytest
+
+from assets.ehr_features import ehr_feature_steps
+from assets.ehr_models import ehr_model_steps
+from assets.omop import omop_step
+from assets.reports import report_step
+from assets.results import results_step
+from modeling.ehr.settings import EhrModels
+from orchestration.simulate.ehr import DESIGN, simulate_ehr
+from tests.modeling.reports.pages import MARKUP, SVG, Page
+from warehouse.features.settings import EhrDesign
+from warehouse.omop.settings import OmopSource
+from warehouse.store.runner import run_steps
+from warehouse.store.store import Store
+
+FIRST_ID = 7_654_300_000
+RARE_RACE, CRP = 8657, "3020460"
+COUNT = re.compile(r"0|≤20|~(\d{1,3}(,\d{3})*)|\N{EN DASH}")
+
+
+def reported(root, people):
+    """A synthetic study with ids that no other number resembles, a race of seven people, and markup."""
+    simulate_ehr(root / "omop", people=people, seed=1, case_share=0.25, labs=6, lab_rows=12)
+    for path in (root / "omop").glob("*.csv"):
+        table = pl.read_csv(path, infer_schema=False)
+        if path.stem == "concept":
+            named = pl.when(concept_id=CRP).then(pl.lit(MARKUP)).otherwise("concept_name")
+            table = table.with_columns(concept_name=named)
+        if path.stem == "person":
+            rare = (
+                pl.when(pl.int_range(pl.len()) < 7).then(pl.lit(str(RARE_RACE))).otherwise("race_concept_id")
+            )
+            table = table.with_columns(race_concept_id=rare)
+        if "person_id" in table.columns:
+            table = table.with_columns(pl.col("person_id").cast(pl.Int64) + FIRST_ID)
+        table.write_csv(path)
+    design = EhrDesign.model_validate(DESIGN | {"features": DESIGN["features"] | {"demographics": ["race"]}})
+    options = EhrModels.model_validate({"folds": 3, "xgboost": {"completeness": [0.4], "depths": [2]}})
+    models = ehr_model_steps(root, "pain", design, options, None)
+    steps = [
+        omop_step(root, OmopSource(path="omop")),
+        *ehr_feature_steps(root, "pain", design, None),
+        *models,
+    ]
+    steps += [results_step("pain", models), report_step("pain", "ehr", True)]
+    store = Store(root)
+    return store, steps, run_steps(store, steps), Page(root / "reports/pain.html")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, misplaced_labels):
+    return reported(tmp_path_factory.mktemp("ehr"), 1500)
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory, misplaced_labels):
+    return reported(tmp_path_factory.mktemp("tiny"), 90)
+
+
+@pytest.fixture(params=["study", "tiny"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_it_opens_with_the_answer(study):
+    store, _, _, page = study
+    query = "SELECT value, ci_low, ci_high FROM results.metrics WHERE (model, evaluation, metric) = ('xgboost', 'nested_cv', 'auc')"
+    with store.connect() as db:
+        (auc,) = db.sql(query).fetchall()
+    opening = page.text[: page.text.index("Cohort flow")]
+    assert "xgboost reached an AUC of {:.2f} (95% CI {:.2f} to {:.2f})".format(*auc) in opening
+    for words in ("For research only", "Synthetic data", "Low back pain", "No later period or other site"):
+        assert words in opening
+
+
+def test_every_figure_is_drawn_saved_and_marked(study):
+    store, _, versions, page = study
+    assert list(page.figures) == [
+        "Cohort flow",
+        "ROC curve",
+        "Precision and recall",
+        "Calibration",
+        "Decision curve",
+        "SHAP summary: xgboost",
+        "Feature elimination: xgboost",
+        "Hazard ratios: coxph",
+        "Kaplan-Meier curves by risk group",
+    ]
+    assert all("Synthetic data" in page.labels(title) for title in page.figures)
+    assert [len(list((store.root / "reports/pain").glob(kind))) for kind in ("*.svg", "*.png")] == [9, 9]
+    key_plots = versions["reports/pain"].facts["key_plots"]
+    assert set(key_plots) == {"xgboost", "coxph"}
+    assert all((store.root / "reports" / plot).is_file() for plots in key_plots.values() for plot in plots)
+
+
+def test_it_holds_no_person_id(either):
+    store, _, _, page = either
+    texts = [page.text, *(path.read_text() for path in (store.root / "reports/pain").glob("*.svg"))]
+    assert not any(re.search(r"76543\d{5}|7,654,3", text) for text in texts)
+
+
+def test_it_holds_no_small_or_exact_count(either):
+    page = either[-1]
+    counts = page.column("People", "Labelled people", "Cases", "People called", "Breaking it", "Checked")
+    (baseline,) = (table for table in page.tables if "With the outcome" in table[0])
+    counts += [
+        cell.split(" (")[0] for row in baseline[1:] for cell in row[1:] if "%" in cell or row[0] == "People"
+    ]
+    counts += [
+        cell for table in page.tables if table[0][0] == "Risk group" for row in table[1:] for cell in row[1:]
+    ]
+    nouns = (
+        "people|persons?|patients?|cases?|controls?|rows?|records?|events?|labelled|left out|with the outcome"
+    )
+    counts += re.findall(rf"(?<![\w.,])([~≤]?\d[\d,]*) (?:of \S+ )?(?:{nouns})\b", page.text)
+    assert len(counts) > 100
+    for count in counts:
+        match = COUNT.fullmatch(count)
+        assert match, count
+        assert int((match[1] or "0").replace(",", "")) % 25 == 0, count
+
+
+def test_a_group_of_seven_has_no_row(study):
+    page = study[-1]
+    names = [row[0] for table in page.tables for row in table] + page.labels("Hazard ratios: coxph")
+    races = [name for name in names if name.startswith("race")]
+    assert races
+    assert not any(str(RARE_RACE) in name or "Alaska" in name for name in races)
+
+
+def test_no_figure_has_a_mark_for_each_person(study):
+    for title, figure in study[-1].figures.items():
+        assert len(list(figure.iter(f"{SVG}use"))) < 50, title
+        assert not list(figure.iter(f"{SVG}image")), title
+
+
+def test_too_few_cases_withhold_every_figure_of_performance(tiny):
+    store, _, _, page = tiny
+    with store.connect() as db:
+        assert 1 <= db.sql("SELECT sum(label) FROM cohorts.pain").fetchall()[0][0] <= 20
+    assert list(page.figures) == ["Cohort flow"]
+    assert set(page.column("AUC (95% CI)")) == {"withheld"}
+
+
+def test_markup_in_a_concept_name_is_text(study):
+    page = study[-1]
+    assert any(row[0].startswith(MARKUP) for table in page.tables for row in table)
+    assert any(label.startswith("<script>") for label in page.labels("SHAP summary: xgboost"))
+    assert not page.tags & {"script", "b"}
+    assert all(address.startswith(("#", "data:")) for address in page.addresses)
+
+
+def test_no_label_is_clipped_or_covered(study, tiny, misplaced_labels):
+    assert misplaced_labels == []
+
+
+def test_it_is_redrawn_without_retraining(study):
+    store, steps, before, _ = study
+    after = run_steps(store, [*steps[:-1], report_step("pain", "ehr", False)])
+    assert [
+        key for key in after if (after[key].id, after[key].created) != (before[key].id, before[key].created)
+    ] == ["reports/pain"]
+    assert "Synthetic data" not in Page(store.root / "reports/pain.html").text

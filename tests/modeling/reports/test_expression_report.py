@@ -1,0 +1,158 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from assets.expression_features import expression_feature_step
+from assets.expression_models import expression_model_steps
+from assets.interpretation import interpretation_step
+from assets.reports import report_step
+from assets.results import results_step
+from assets.series import series_step
+from genomics.expression.settings import ExpressionDesign
+from genomics.interpretation.settings import Interpretation
+from modeling.signatures.settings import SignatureModels
+from orchestration.simulate.interpretation import simulate_interpretation
+from orchestration.simulate.series import simulate_series
+from tests.modeling.reports.pages import MARKUP, Page
+from warehouse.errors import ImmunolakeError
+from warehouse.store.runner import run_steps
+from warehouse.store.store import Store
+
+PLANTED = [f"SYN-IFN{number}" for number in range(12)]
+MODELS = {"models": ["lasso_forest", "max_logistic"], "lasso_forest": {"trees": 20, "repeats": 1, "folds": 3}}
+
+
+def steps_of(root, source, analyses, **design):
+    train = {"blood": {"label": "disease state", "subject": "subject", "batch": "batch"}}
+    design = ExpressionDesign.model_validate({"classes": ["control", MARKUP], "train": train} | design)
+    held = expression_model_steps(
+        "s", design, SignatureModels.model_validate(MODELS | {"evaluation": {"folds": 3}})
+    )
+    section = Interpretation.model_validate({"interpretation": analyses})
+    held = [*held, interpretation_step(root, "s", design, section, [step.key for step in held])]
+    sources = [series_step(root, "blood", source), expression_feature_step(root, "s", design)]
+    return [*sources, *held, results_step("s", held), report_step("s", "expression", True)]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, misplaced_labels):
+    root = tmp_path_factory.mktemp("expression")
+    series = simulate_series(
+        root,
+        "blood",
+        classes={"control": 20, MARKUP: 24},
+        effects={MARKUP: [dict.fromkeys(PLANTED, 2.0)]},
+        genes=300,
+        visits=2,
+        form="table",
+    )
+    analyses = simulate_interpretation(root, root / "more", genes=series.genes, planted=PLANTED, seed=0)
+    store = Store(root)
+    versions = run_steps(store, steps_of(root, series.source, analyses))
+    return store, series, versions, Page(root / "reports/s.html")
+
+
+def rows(study, query):
+    store, _, versions, _ = study
+    with store.connect(versions["results/s"]) as db:
+        return db.sql(query).pl()
+
+
+def test_the_planted_genes_and_pathways_are_found(study):
+    changed = rows(study, "FROM results.differential_expression WHERE direction IS NOT NULL")
+    assert set(changed["gene"]) == set(PLANTED)
+    assert changed["log_fc"].mean() == pytest.approx(2, abs=0.2)
+    leading = rows(
+        study, "FROM results.enrichment WHERE contrast LIKE '%control' AND direction = 'up' AND rank <= 3"
+    )
+    assert sorted(leading["method", "gene_set"].rows()) == [
+        (method, f"PLANTED_{n}") for method in ("gsea", "ora") for n in (1, 2, 3)
+    ]
+
+
+def test_high_against_low_does_not_repeat_the_classes(study):
+    """The planted genes differ between the classes, and vary independently within them."""
+    split = rows(study, "FROM results.enrichment WHERE contrast LIKE '%high vs low' AND method = 'gsea'")
+    assert split["contrast"].n_unique() == 6
+    assert (split.filter(pl.col("gene_set").str.starts_with("PLANTED"))["fdr"] < 0.01).mean() < 0.2
+
+
+def test_the_cell_type_of_the_planted_genes_rises_and_holds_them(study):
+    test = rows(study, "FROM results.group_comparisons WHERE feature = 'Monocytes' AND factor = 'class'").row(
+        0, named=True
+    )
+    assert (test["level_a"], test["n_a"], test["n_b"]) == (MARKUP, 24, 20)
+    assert test["median_a"] > test["median_b"]
+    assert test["fdr"] < 0.001
+    highest = rows(
+        study,
+        f"SELECT arg_max(cell_type, mean) FROM results.cell_type_expression WHERE gene IN {PLANTED} GROUP BY gene",
+    )
+    assert set(highest.to_series()) == {"Monocytes"}
+
+
+def test_correction_removes_the_batches_from_the_components(study):
+    quality = rows(study, "FROM results.sample_quality")
+    before, after = (
+        max(abs(np.corrcoef(stage["batch"] == "blood/1", stage[axis])[0, 1]) for axis in ("pc1", "pc2"))
+        for stage in (quality.filter(stage=name) for name in ("before", "after"))
+    )
+    assert before > 0.9
+    assert after < 0.2
+
+
+def test_every_part_is_drawn(study, misplaced_labels):
+    page = study[-1]
+    expected = {"PCA before batch correction", "PCA after batch correction", "Sample quality", "ROC curves"}
+    expected |= {"Confusion matrix", "Lasso path", "Forest importance", "Stability", "Subtypes", "Heat map"}
+    expected |= {
+        f"Volcano: {MARKUP} vs control",
+        "Over-representation: synthetic",
+        "GSEA: synthetic",
+        "Genes by sex",
+    }
+    expected |= {"Cell fractions by class", "Cell types", "Signature genes on the embedding"}
+    assert expected <= set(page.figures)
+    assert "Max-logistic formulas" in page.text
+    assert misplaced_labels == []
+
+
+def test_markup_in_a_sample_field_is_text(study):
+    page = study[-1]
+    assert f"The study tells {MARKUP} from control" in page.text
+    assert MARKUP in page.labels("Heat map")
+    assert not page.tags & {"script", "b"}
+
+
+def test_the_methods_name_what_ran(study):
+    *_, versions, page = study
+    for words in (
+        "synthetic_signature.txt",
+        f"numpy {np.__version__}",
+        "seed was 0",
+        versions["geo/blood"].id,
+    ):
+        assert words in page.text
+
+
+def test_with_nothing_named_each_section_says_how_to_turn_it_on_and_no_model_is_retrained(study):
+    store, series, before, _ = study
+    after = run_steps(store, steps_of(store.root, series.source, None))
+    assert after["models/s/lasso_forest"].id == before["models/s/lasso_forest"].id
+    text = Page(store.root / "reports/s.html").text
+    assert all(f"interpretation: {{{key}:" in text for key in ("gene_sets", "cell_signature", "single_cells"))
+
+
+@pytest.mark.parametrize(
+    ("analyses", "message"),
+    [
+        ({"gene_sets": "absent.gmt"}, "absent.gmt, which is not a file"),
+        ({"groups": "sexx"}, "Did you mean 'sex'"),
+        ({"genes": ["SYN-IFN99"]}, "which the study does not measure"),
+        ({"single_cells": "nowhere/*.h5"}, "no .h5, .h5ad or matrix.mtx file"),
+    ],
+)
+def test_a_wrong_setting_is_named(study, analyses, message):
+    store, series, *_ = study
+    with pytest.raises(ImmunolakeError, match=message):
+        run_steps(store, steps_of(store.root, series.source, analyses))
