@@ -10,11 +10,12 @@ from warehouse.errors import InputError
 
 _IDS = ("iid", "sample_id", "person_id", "research_id", "s")
 _GROUPS = ("ancestry", "ancestry_pred", "population", "superpopulation")
+_KNOWN = (*_IDS, *_GROUPS, "pc1", "pc2")
 
 
 def read_ancestry(path: Path) -> pl.DataFrame:
     """`sample_id`, `ancestry` and `components`, with one row for each sample."""
-    table = read_table(path)
+    table = read_table(path, _KNOWN)
     names = {re.sub(r"\W+", "_", name.lstrip("#").casefold()): name for name in table.columns}
     sample = next((names[name] for name in _IDS if name in names), table.columns[0])
     group = next((names[name] for name in _GROUPS if name in names), None)
@@ -41,7 +42,7 @@ def _components(
     path: Path, table: pl.DataFrame, columns: list[str], packed: str | None
 ) -> pl.Series | pl.Expr:
     if columns:
-        numbers = read_matrix(path).select(columns)
+        numbers = read_matrix(path, _KNOWN).select(columns)
         if text := [name for name, kind in numbers.schema.items() if not kind.is_numeric()]:
             raise InputError(f"Column '{text[0]}' of {path.name} holds text. Components must be numbers.")
         return numbers.select(pl.concat_list(pl.all().fill_nan(None))).to_series()

@@ -27,7 +27,7 @@ def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFea
     """The sites and allele lists that a study's `features.genotypes` stands for, as JSON values."""
     build, named = _regions(db)
     query = "SELECT chrom, pos, ref, alleles FROM variants.sites ORDER BY chrom, pos, ref"
-    listed = [(bare_contig(chrom), *rest) for chrom, *rest in db.sql(query).fetchall()]
+    listed: list[tuple[Any, ...]] = [(bare_contig(chrom), *rest) for chrom, *rest in db.sql(query).fetchall()]
     sites: dict[tuple[str, int, str], dict[str, Any]] = {}
     components = 0
     for entry in map(GenotypeFeature.model_validate, wanted):

@@ -23,6 +23,7 @@ from warehouse.errors import ImmunolakeError, InputError
 LOOPBACK = "127.0.0.1"
 _SUFFIXES = {"none": ".vcf", "gzip": ".vcf.gz", "bgzip": ".vcf.bgz"}
 _SMALLEST_HEAP_MIB = 600
+_SHORT_JOB_BYTES = 2**21
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def run_hail(tasks: Sequence[Task], spark: Spark | None, scratch: Path) -> None:
     conf = {
         "spark.ui.enabled": "false",
         "spark.driver.memory": f"{max(resources.memory_mib() // 2, _SMALLEST_HEAP_MIB)}m",
-        "spark.driver.extraJavaOptions": f"-XX:ActiveProcessorCount={resources.threads()} -XX:-UsePerfData",
+        "spark.driver.extraJavaOptions": _java_options(tasks),
     }
     environment = dict(os.environ, TMPDIR=str(scratch))
     if on_this_machine:
@@ -125,3 +126,11 @@ def run_hail(tasks: Sequence[Task], spark: Spark | None, scratch: Path) -> None:
             f"Hail did not run on {master}: {cause.strip()[:200]}\n"
             "Check that Java is version 11 or 17, and sources.genotypes.spark in project.yaml."
         )
+
+
+def _java_options(tasks: Sequence[Task]) -> str:
+    """A short job ends before Java's optimising compiler pays for the core that it takes."""
+    size = sum(link.stat().st_size for task in tasks for link in task.directory.iterdir())
+    short = size < _SHORT_JOB_BYTES and all(task.kind == "vcf" for task in tasks)
+    limits = f"-XX:ActiveProcessorCount={resources.threads()} -XX:-UsePerfData"
+    return f"{limits} -XX:TieredStopAtLevel=1" if short else limits

@@ -91,8 +91,9 @@ def _cause(error: Exception) -> str:
 
 def _run(task: Job) -> dict[str, Any]:
     directory, intervals = task["directory"], task["intervals"]
+    outcome: dict[str, Any] = {}
     if task["kind"] == "vcf":
-        table, outcome = _vcf(task["paths"], f"file://{directory}/header.vcf", intervals), {}
+        table = _vcf(task["paths"], f"file://{directory}/header.vcf", intervals)
     else:
         table, outcome = _matrix(task["paths"][0], intervals)
     exported = hl.utils.new_temp_file(extension="jsonl")
@@ -112,7 +113,12 @@ def _vcf(paths: list[str], header: str, intervals: list[Any] | None) -> hl.Matri
     unwanted = r"\ufeff|\s+$" + (rf"|(?!#|(?i:{contigs})\t).*" if intervals else "")
     replacement = rf"^(?:{unwanted}|((?:[^\t]*\t){{8}})(GT)(?=[:\t]))", "$1$2$2"
     table = hl.import_vcf(
-        paths, header_file=header, force=True, reference_genome=None, find_replace=replacement
+        paths,
+        header_file=header,
+        force=True,
+        reference_genome=None,
+        find_replace=replacement,
+        min_partitions=hl.spark_context().defaultParallelism,
     )
     table = table.key_rows_by()
     end = hl.parse_int32(table.info.END)
@@ -142,8 +148,6 @@ def _matrix(path: str, intervals: list[Any] | None) -> tuple[hl.MatrixTable, dic
     table = dataset.variant_data if dataset else hl.read_matrix_table(path)
     if list(table.row_key)[:1] != ["locus"] or "alleles" not in table.row or not table.col_key:
         raise Unreadable("it needs rows keyed by locus and alleles, and columns keyed by sample")
-    if "GT" not in table.entry and not {"LGT", "LA"} <= set(table.entry):
-        raise Unreadable("it has no entry field GT, nor LGT and LA")
     genome = table.locus.dtype.reference_genome
     wanted = [
         hl.Interval(
@@ -164,12 +168,21 @@ def _matrix(path: str, intervals: list[Any] | None) -> tuple[hl.MatrixTable, dic
         table = _densified(hl.vds.filter_intervals(dataset, wanted) if wanted else dataset)
     elif wanted:
         table = hl.filter_intervals(table, wanted)
-    local = {"LGT", "LA"} <= set(table.entry)
-    calls = [table.GT] if "GT" in table.entry else []
-    call = hl.coalesce(*calls, *([hl.vds.lgt_to_gt(table.LGT, table.LA)] if local else []))
+    call = _call(table)
     passes = _passes(table.FT) if "FT" in table.entry else True
     table = table.select_entries(call=hl.or_missing(passes & hl.is_defined(call), hl.str(call)))
     return table.annotate_rows(end=hl.missing(hl.tint32)).key_rows_by(), outcome
+
+
+def _call(table: hl.MatrixTable) -> hl.expr.CallExpression:
+    """A VDS numbers each sample's alleles locally: LGT has places in LA."""
+    calls = {name for name, kind in table.entry.dtype.items() if kind == hl.tcall}
+    found = [table.GT] if "GT" in calls else []
+    if "LGT" in calls and "LA" in table.entry:
+        found.append(hl.vds.lgt_to_gt(table.LGT, table.LA))
+    if not found:
+        raise Unreadable("it has no calls in an entry field GT, nor in LGT with LA")
+    return hl.coalesce(*found)
 
 
 def _densified(dataset: hl.vds.VariantDataset) -> hl.MatrixTable:

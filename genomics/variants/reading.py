@@ -126,7 +126,8 @@ def _build(source: GenotypeSource, headers: Sequence[Header], folders: Sequence[
         metadata = gzip.decompress((matrix_metadata(folder) or folder).read_bytes()).decode()
         measured[folder.name] = re.findall(r"Locus\((GRCh3[78])\)", metadata)
     stated = {build for header in headers for build in header.stated_builds}
-    build = source.build or next(chain(*measured.values()), stated.pop() if len(stated) == 1 else None)
+    told: list[str] = [*chain(*measured.values()), *(stated if len(stated) == 1 else ())]
+    build = source.build or (told[0] if told else None)
     for name, builds in measured.items():
         _require_build(name, builds, build)
     return build

@@ -76,7 +76,7 @@ class _Figures:
 
     def count(self, site: Site) -> Site:
         chrom, pos, name, ref, alts, filters, _ = site.variant
-        counts = [np.count_nonzero(site.codes == code) for code in range(1, len(site.genotypes) + 1)]
+        counts = [int(np.count_nonzero(site.codes == code)) for code in range(1, len(site.genotypes) + 1)]
         copies = statistics.allele_counts([genotype.text for genotype in site.genotypes], counts)
         self.called += site.codes > 0
         self.sites.append(
@@ -89,7 +89,7 @@ class _Figures:
                 "frequencies": [copies[allele] / copies.total() for allele in (ref, *alts)]
                 if copies
                 else None,
-                "call_rate": int(sum(counts)) / len(site.codes),
+                "call_rate": sum(counts) / len(site.codes),
                 "filter": ";".join(filters) or None,
             }
         )

@@ -1,0 +1,46 @@
+"""Awkward records, with the genotypes that each engine must give, worked out by hand."""
+
+AWKWARD = [
+    "chr5 100 C T . AF=0.1,. GT:AD 0/1:10,.,3 ./.:. 0/.:.",
+    "chr5 101 C T,G PASS . GT 1|2 2|1 2/0",
+    "chr5 102 C T,* . . GT 0/2 1 .",
+    "chr5 103 C T LowQual . GT 0/1 0/0 1/1",
+    "chr5 104 C T . . GT:GQ:FT 0/1:9:. 0/0:9:LowGQ 1/1",
+    "chr5 105 C T . . GT 0|1 1|0 0/0",
+    "chr5 105 C G . . GT 1|0 0|0 ./.",
+    "chr5 106 C T . . GT 1/. 0/. 0/0",
+    "chr5 106 C G . . GT ./1 0/1 0/0",
+    "chr5 107 c t . . GT 0/0/1 0/1 0/3",
+    "chr5 108 C T,<NON_REF> . . GT 0/2 0/1 0/0",
+    "chr5 109 C . . . GT 0/0 . 0|0",
+    "chr5 110 C T . . DP 3 4 5",
+    "chr5 111 C T . . GT 0/1 0/0 0/0",
+    "chr5 111 C G LowQual . GT 0/0 0/1 0/0",
+    "chr5 111 CA C . . GT 0/0 0/0 1/1",
+    "chr5 99 A C,G,T,AA,AC,AG,AT,AAA,AAC,AAG . . GT 0/10 10/10 9/1",
+    "chr5 112 M T . . GT 0/1 0/0 0/0",
+    "chr5 500 C T . . GT 0/1 0/1 0/1",
+    "chr6 100 C T . . GT 0/1 0/1 0/1",
+]
+AWKWARD_REGION = "chr5:1-200"
+AWKWARD_GENOTYPES = {
+    (99, "A"): ["A/AAG", "AAG/AAG", "AAC/C"],
+    (100, "C"): ["C/T", None, None],
+    (101, "C"): ["T|G", "G|T", "C/G"],
+    (102, "C"): ["*/C", "T", None],
+    (103, "C"): [None, None, None],
+    (104, "C"): ["C/T", None, "T/T"],
+    (105, "C"): ["G|T", "T|C", None],
+    (106, "C"): ["G/T", "C/G", "C/C"],
+    (107, "C"): ["C/C/T", "C/T", None],
+    (108, "C"): [None, "C/T", "C/C"],
+    (109, "C"): ["C/C", None, "C/C"],
+    (110, "C"): [None, None, None],
+    (111, "C"): ["C/T", None, "C/C"],
+    (111, "CA"): ["CA/CA", "CA/CA", "C/C"],
+}
+
+
+def by_site(table):
+    """A table of one contig, in the form of `AWKWARD_GENOTYPES`."""
+    return {(pos, ref): list(calls.values()) for (_, pos, ref), calls in table.items()}

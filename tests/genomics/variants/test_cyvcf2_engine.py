@@ -1,0 +1,156 @@
+import gzip
+import os
+import re
+import subprocess
+
+import pysam
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from genomics.variants import callset, cyvcf2_engine, header
+from genomics.variants.header import read_header
+from orchestration.simulate.genotypes import simulate_genotypes
+from tests.genomics.variants.cases import AWKWARD, AWKWARD_GENOTYPES, AWKWARD_REGION, by_site
+from tests.genomics.variants.reference import bcftools_genotypes, read, vcf_text, write_vcf
+from warehouse.errors import InputError
+
+TEXT = vcf_text(AWKWARD)
+
+
+def bgzip(path, content):
+    with pysam.BGZFile(str(path), "wb", None) as file:
+        file.write(content)
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.vcf", "a.vcf.gz"])
+@pytest.mark.parametrize("compression", ["none", "gzip", "bgzip"])
+def test_awkward_records_in_any_compression_under_any_name(tmp_path, name, compression):
+    path = tmp_path / name
+    path.write_bytes(gzip.compress(TEXT.encode()) if compression == "gzip" else TEXT.encode())
+    if compression == "bgzip":
+        bgzip(path, TEXT.encode())
+    assert by_site(read(path, regions=[AWKWARD_REGION], phased=True)) == AWKWARD_GENOTYPES
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + TEXT,
+        TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", "\n\n"),
+        TEXT.replace("\n", "\t\n"),
+        TEXT.rstrip(),
+        TEXT.replace("chr", ""),
+    ],
+    ids=["bom", "crlf", "blank lines", "trailing tabs", "no last newline", "bare contigs"],
+)
+def test_files_as_editors_save_them(tmp_path, text):
+    (tmp_path / "a.vcf").write_bytes(text.encode())
+    assert by_site(read(tmp_path / "a.vcf", regions=[AWKWARD_REGION], phased=True)) == AWKWARD_GENOTYPES
+
+
+def test_real_files_agree_with_bcftools(shared_data, tool):
+    unlike = re.compile(
+        r"empty|invalid|malformed|duplicate_ids|trioDup|test\.warnings|Pfeiffer|sample2|gvcfs"
+    )
+    compared = 0
+    for path in sorted((shared_data / "vcf").rglob("*")):
+        if path.suffix not in (".vcf", ".bcf", ".gz", ".bgz") or unlike.search(
+            str(path.relative_to(shared_data))
+        ):
+            continue
+        try:
+            ours = read(path)
+        except InputError as error:
+            assert re.search("no samples|no GT", str(error)), path
+            continue
+        expected = bcftools_genotypes(tool("bcftools"), path, read_header(path).samples)
+        assert {site: ours[site] for site in expected} == expected, path
+        compared += bool(expected)
+    assert compared == 67
+
+
+@pytest.mark.parametrize("form", ["z", "b"])
+@pytest.mark.parametrize("index", ["--csi", None])
+def test_indexes_and_bcf_change_nothing(tmp_path, tool, monkeypatch, form, index):
+    source = simulate_genotypes(people=20, seed=1, sites=300).write_vcf(tmp_path / "source.vcf.gz")
+    regions = ["chr5:96770000-96790000", "rs30187", "HLA-B27"]
+    expected = read(source, regions=regions, phased=True)
+    copy = tmp_path / ("copy.bcf" if form == "b" else "copy.vcf.gz")
+    subprocess.run([tool("bcftools"), "view", f"-O{form}", "-o", copy, source], check=True)
+    if index:
+        subprocess.run([tool("bcftools"), "index", index, copy], check=True)
+    monkeypatch.setattr(cyvcf2_engine, "SCANNED_BYTES", 0)
+    assert 100 < len(expected) < 200
+    assert read(copy, regions=regions, phased=True) == expected
+    assert read(source, regions=regions, phased=True) == expected
+
+
+def test_an_index_older_than_its_file_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setattr(cyvcf2_engine, "SCANNED_BYTES", 0)
+    path = bgzip(tmp_path / "a.vcf.gz", vcf_text(["6 1 C T . . GT 0/0 0/0 0/0"]).encode())
+    os.utime(pysam.tabix_index(str(path), preset="vcf") + ".tbi", (0, 0))
+    assert (
+        by_site(read(bgzip(path, TEXT.encode()), regions=[AWKWARD_REGION], phased=True)) == AWKWARD_GENOTYPES
+    )
+
+
+ALLELE = st.sampled_from("0001112.")
+CALL = st.builds("{}{}{}".format, ALLELE, st.sampled_from("/|"), ALLELE)
+
+
+@settings(max_examples=60)
+@given(calls=st.lists(CALL | ALLELE, min_size=1, max_size=6), suffix=st.sampled_from(["", ":7", ":12"]))
+def test_the_shortcut_and_htslib_give_the_obvious_answer(tmp_path_factory, calls, suffix):
+    rows = [
+        f"1 {pos} C T,G . . {fields} {' '.join(call + suffix for call in calls)}"
+        for pos, fields in ((1, "GT:DP"), (2, "GT:DP:FT"))
+    ]
+    path = write_vcf(tmp_path_factory.getbasetemp() / "calls.vcf", rows, samples=map(str, range(len(calls))))
+    expected = [None if "." in call else "/".join(sorted("CTG"[int(n)] for n in call[::2])) for call in calls]
+    assert by_site(read(path)) == {(1, "C"): expected, (2, "C"): expected}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "not a VCF"),
+        (TEXT.encode("utf-16"), "not a VCF .* UTF-8"),
+        (TEXT.replace("\t", " ").encode(), "with tabs"),
+        (TEXT[:-5].encode(), "malformed or incomplete at the record at chr6:100"),
+        (gzip.compress(TEXT.encode())[:-20], "incomplete or damaged"),
+        (vcf_text(["1 5 C T . . GT 0/1 0/1 0/1 0/1"]).encode(), "malformed"),
+        (vcf_text(["1 5 C T . . GT 0/1 C/T 0/1"]).encode(), "malformed"),
+        (
+            vcf_text(["1 9.6E+07 C T . . GT 0/1 0/1 0/1"]).encode(),
+            "malformed or incomplete at its first record",
+        ),
+        (vcf_text(["1 5 C T . . DS 0.1 1 2"]).encode(), "no GT field"),
+        (vcf_text([], samples=()).encode(), "no samples"),
+        (vcf_text([], samples=("9917", "2", "9917")).encode(), r"^a\.vcf has one name for samples 1 and 3\."),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_are_refused_by_cause(tmp_path, content, message):
+    (tmp_path / "a.vcf").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "a.vcf")
+
+
+def test_bgzip_cut_between_blocks_is_refused(tmp_path):
+    path = bgzip(tmp_path / "a.vcf.gz", TEXT.encode())
+    path.write_bytes(path.read_bytes()[:-28])
+    with pytest.raises(InputError, match="incomplete"):
+        read(path)
+
+
+def test_limits(tmp_path, monkeypatch):
+    path = write_vcf(tmp_path / "a.vcf", AWKWARD)
+    monkeypatch.setattr(callset, "MAX_CALLS", 20)
+    with pytest.raises(InputError, match="fewer or smaller regions"):
+        read(path)
+    monkeypatch.setattr(header, "MAX_LINE_BYTES", 10)
+    with pytest.raises(InputError, match="not a VCF"):
+        read(path)

@@ -1,0 +1,97 @@
+import pytest
+
+from assets.genotypes import genotype_step
+from genomics.variants.ancestry import read_ancestry
+from genomics.variants.describe import describe_genotypes
+from genomics.variants.settings import GenotypeSource
+from tests.genomics.variants.reference import write_vcf
+from warehouse.errors import BlockedError, InputError
+from warehouse.store.runner import run_steps
+
+
+def ingest(store, path, *, partial=False, **settings):
+    step = genotype_step(store.root, GenotypeSource(path=str(path), **settings), partial=partial)
+    return run_steps(store, [step])[step.key]
+
+
+def test_the_real_exome_gives_its_erap1_genotypes(store, shared_data):
+    ingest(store, shared_data / "vcf/erap1/Pfeiffer.vcf.gz", regions=["ERAP1"])
+    db = store.connect()
+    rows = db.sql(
+        "SELECT variant_id, genotype FROM variants.genotypes JOIN variants.sites USING (pos)"
+    ).fetchall()
+    assert len(rows) == 18
+    assert {("rs27044", "C/G"), ("rs26653", "C/G"), ("rs72773968", "A/G")} <= set(rows)
+    assert "rs30187" not in dict(rows)
+    assert describe_genotypes(db).rows() == [("ERAP1", "GRCh37", 18, 18, 0, 0, 1, 1.0)]
+
+
+def test_a_region_with_no_site_is_an_error_but_for_scoring(store, shared_data):
+    path, regions = shared_data / "vcf/erap1/Pfeiffer.vcf.gz", ["ERAP1", "HLA-B27"]
+    with pytest.raises(InputError, match=r"no site in HLA-B27 \(6:31344583-.*\) on GRCh37"):
+        ingest(store, path, regions=regions)
+    assert "no site in HLA-B27" in ingest(store, path, regions=regions, partial=True).notices[-1]
+
+
+def test_tables_and_warnings(store):
+    rows = ["5 96788627 C T,G . . GT 1|0 ./. 2/2", "5 96788700 A C q10 . GT 0/1 0/1 0/1"]
+    path = write_vcf(store.root / "a.vcf", rows, samples=("9007199254740993", "NA12878", "-4"))
+    version = ingest(store, path.name, build="GRCh38")
+    db = store.connect()
+    assert db.sql("FROM variants.genotypes WHERE pos = 96788627 ORDER BY 1").fetchall() == [
+        ("-4", "chr5", 96788627, "C", "G/G", None),
+        ("9007199254740993", "chr5", 96788627, "C", "C/T", "T|C"),
+        ("NA12878", "chr5", 96788627, "C", None, None),
+    ]
+    assert db.sql("SELECT * EXCLUDE (chrom, pos, ref) FROM variants.sites ORDER BY pos").fetchall() == [
+        ("rs30187", ["C", "G", "T"], [0.25, 0.5, 0.25], 2 / 3, None),
+        (None, ["A", "C"], None, 0, "q10"),
+    ]
+    samples = db.sql("SELECT person_id, call_rate FROM variants.samples ORDER BY sample_index").fetchall()
+    assert samples == [(9007199254740993, 0.5), (None, 0), (-4, 0.5)]
+    assert {check.name: check.failed for check in version.checks if not check.passed} == {
+        "named_by_person_id": 1,
+        "sample_call_rate": 3,
+        "site_call_rate": 2,
+        "passes_filter": 1,
+        "known_reference_alleles": 1,
+    }
+
+
+def test_two_samples_of_one_person_block(store):
+    path = write_vcf(store.root / "a.vcf", ["5 1 C T . . GT 0/0 0/1"], samples=("007", "7"))
+    with pytest.raises(BlockedError, match="one person_id"):
+        ingest(store, path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "person_id,Ancestry,PC2,PC1\n1,afr,0.5,-0.25\n2,eur,1.5,0.125\n",
+        "person_id;ancestry;PC1;PC2\n1;afr;-0,25;0,5\n2;eur;0,125;1,5\n",
+        "#FID\tIID\tPC1\tPC2\tancestry\n0\t1\t-0.25\t0.5\tafr\n0\t2\t0.125\t1.5\teur\n",
+        "research_id\tancestry_pred\tpca_features\n1\tafr\t[-0.25, 0.5]\n2\teur\t[0.125, 1.5]\n",
+    ],
+    ids=["plain", "decimal commas", "plink", "all of us"],
+)
+def test_ancestry_tables(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    assert read_ancestry(tmp_path / "a.txt").rows() == [
+        ("1", "afr", [-0.25, 0.5]),
+        ("2", "eur", [0.125, 1.5]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,group\n1,a\n", "no column `ancestry`"),
+        ("id,ancestry\n1,a\n1,b\n", "different rows"),
+        ("id,PC1\n1,high\n2,low\n", "holds text"),
+        ("id,ancestry\n8,a\n9,b\n", "No id in the table"),
+    ],
+)
+def test_bad_ancestry_tables(store, text, message):
+    (store.root / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        ingest(store, write_vcf(store.root / "a.vcf", ["5 1 C T . . GT 0/0 0/1 1/1"]), ancestry="a.csv")
