@@ -1,6 +1,7 @@
 """Sample fields, and the classes, subjects and batches that a study reads from them."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -26,8 +27,8 @@ _UNKNOWN = {
 
 
 def folded(value: str) -> str:
-    """A value less what typing or a spreadsheet changes: case, spacing, and the way a number is written."""
-    text = " ".join(value.casefold().split())
+    """A value less what typing or a spreadsheet changes: case, spacing, a full stop, and a whole number's `.0`."""
+    text = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).removesuffix(".")
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 

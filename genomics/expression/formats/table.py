@@ -15,6 +15,7 @@ from genomics.expression.formats.series_file import FIELD_SCHEMA, SeriesFile, Sh
 from warehouse.delimited import Source, as_text, fold, matrix_blocks, parse_numbers, read_table, sniff
 from warehouse.errors import ConfigError, InputError, choices
 
+_SAMPLE_ID_HEADER = re.compile(r"sample(id|name)?|gsm(id)?|(geo)?accession|id")
 _UNNAMED = re.compile(r"column_\d+")
 _ROW_NUMBER_HEADER = re.compile(r"(?i)column_1|x|unnamed: 0|index|\.\.\.1|#|no\.?|row")
 
@@ -22,7 +23,7 @@ _ROW_NUMBER_HEADER = re.compile(r"(?i)column_1|x|unnamed: 0|index|\.\.\.1|#|no\.
 def read_sheet(source: Source) -> Sheet:
     """A sample table. Its first column holds the sample ids."""
     table = _without_row_numbers(read_table(source))
-    table = table.unique(maintain_order=True)
+    table = _sample_ids_first(table.unique(maintain_order=True))
     ids = table.to_series()
     if table.is_empty() or table.width < 2:
         raise InputError(
@@ -38,6 +39,16 @@ def read_sheet(source: Source) -> Sheet:
         for column in table.get_columns()[1:]
     ]
     return Sheet(ids.drop_nulls().to_list(), pl.concat(fields).drop_nulls().cast(pl.Schema(FIELD_SCHEMA)))
+
+
+def _sample_ids_first(table: pl.DataFrame) -> pl.DataFrame:
+    """A first column of classes or of ages gives way to one whose name says that it holds the ids."""
+    first = table.to_series().drop_nulls()
+    plausible = first.is_unique().all() and not first.str.contains(r"^[\d.,]+$").all()
+    named = [name for name in table.columns if _SAMPLE_ID_HEADER.fullmatch(fold(name))]
+    if plausible or not named:
+        return table
+    return table[[named[0], *(name for name in table.columns if name != named[0])]]
 
 
 def read_value_table(source: Source, sheet: Sheet, columns: Sequence[str] | None) -> SeriesFile:
@@ -78,17 +89,28 @@ def _frames(source: Source, sheet: Sheet) -> tuple[pl.DataFrame, Iterator[pl.Dat
     filled = [
         column for column in first.get_columns() if column.count() or not _UNNAMED.fullmatch(column.name)
     ]
-    kept = _without_row_numbers(pl.DataFrame(filled)).columns
+    kept = _row_ids_first(_without_row_numbers(pl.DataFrame(filled)), sheet, source.name)
     frames = (block[kept].cast({kept[0]: pl.String}) for block in chain([first], blocks))
     head = first[kept].cast({kept[0]: pl.String})
-    if head.to_series().str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").sum() > len(head) / 2:
-        raise InputError(
-            f"The first column of {source.name} holds values. It must hold the gene or probe ids."
-        )
     if _samples_are_rows(head, sheet):
         whole = _transposed(pl.concat(frames, how="vertical_relaxed"), source.name)
         return whole, iter([whole])
     return head, frames
+
+
+def _row_ids_first(table: pl.DataFrame, sheet: Sheet, file: str) -> list[str]:
+    """The columns. Where the first is a sample's, the table's only column of text holds the ids."""
+    first = table.to_series().cast(pl.String)
+    decimals = first.str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").sum() > len(first) / 2
+    a_sample = _is_numeric(first) and (first.name in sheet.samples or accession(first.name))
+    if first.count() and not decimals and not a_sample:
+        return table.columns
+    text = [column.name for column in table.get_columns()[1:] if not _is_numeric(column)]
+    if len(text) != 1:
+        raise InputError(
+            f"The first column of {file} is empty or holds values. It must hold the gene or probe ids."
+        )
+    return [*text, *(name for name in table.columns if name not in text)]
 
 
 def _check_header(source: Source, names: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ TABLES = {
     "A\t1.5\t0\t2\t.1\nB\t3\t.2\t4.25\t0\n",
     "featureCounts": "# Program:featureCounts\nGeneid\tStart\tout/S-1.sorted.bam\tout/S-2.sorted.bam\n"
     "A\t5\t1.5\t2\nB\t6\t3\t4.25\n",
+    "ids last": "S-1,S-2,gene\n1.5,2,A\n3,4.25,B\n",
     "samples as rows": "sample,A,B\nS-1,1.5,3\nS-2,2,4.25\n",
 }
 
@@ -38,6 +39,13 @@ def test_columns_named_by_title_get_their_accessions(tmp_path):
 def test_a_sample_that_the_sheet_lacks_keeps_its_values(tmp_path):
     table = write(tmp_path, "t.tsv", "gene\tS-1\tS-2\tS-3\nA\t1\t2\t3\n")
     assert read(table, samples=write(tmp_path, "s.csv", SHEET)).samples == ["S-1", "S-2", "S-3"]
+
+
+def test_sample_ids_are_found_after_a_column_that_cannot_hold_them(tmp_path):
+    sheet = write(tmp_path, "s.csv", "age,label,Sample ID\n31,SLE,S-2\n45,control,S-1\n")
+    file = read(write(tmp_path, "t.tsv", TABLES["clean"]), samples=sheet)
+    assert file.samples == ["S-1", "S-2"]
+    assert file.sheet.fields.filter(sample_id="S-2")["value"].to_list() == ["31", "SLE"]
 
 
 def test_a_sample_table_adds_to_a_matrix(tmp_path):
@@ -61,6 +69,7 @@ def test_a_sample_table_adds_to_a_matrix(tmp_path):
         ("gene,X,Y\nA,1,2\n", SHEET, "No column of t.csv"),
         ("A,1.25,2.75\nB,3.25,4.25\n", SHEET, "no header"),
         ("S-1,S-2\n1.5,2.5\n3.5,4.5\n", SHEET, "must hold the gene or probe ids"),
+        ("gene,S-1,S-2\n,1,2\n,3,4\n", SHEET, "must hold the gene or probe ids"),
         ("gene,S-1,S-2\n", SHEET, "a row for each gene"),
         (
             "gene,1,2\nA,3,4\n",
