@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,9 +46,9 @@ def judge(build: Build, rules: Sequence[Rule]) -> list[Check]:
     for rule, result in zip(rules, engine.validate(profile, suite), strict=True):
         if failure := engine.failure_of(result):
             raise RuntimeError(f"Great Expectations could not judge {rule.name}: {failure}")
-        counts = {"failed": int(rule.failed), "total": int(rule.total)}
-        verdict = {"passed": bool(result.success), "detail": "" if result.success else rule.detail}
-        checks.append(Check(**asdict(rule) | counts | verdict))
+        check = Check(**asdict(rule), passed=bool(result.success))
+        detail = "" if check.passed else rule.detail
+        checks.append(replace(check, failed=int(rule.failed), total=int(rule.total), detail=detail))
     return data_docs.record(build, checks)
 
 

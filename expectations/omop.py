@@ -28,7 +28,7 @@ _PROFILED = {
         "Death ends observation.",
     ),
     "start_before_end": ("No record ends before it starts", "Check the site's dates."),
-    "plausible_date": (f"Dates lie from {profile.EARLIEST_YEAR} to 2299", "They are probably placeholders."),
+    "plausible_date": (f"Dates lie from {profile.EARLIEST_YEAR} to 2300", "They are probably placeholders."),
     "plausible_birth_year": (
         f"Years of birth lie from {profile.EARLIEST_YEAR} to 2300",
         "Check omop.person.",

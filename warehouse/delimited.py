@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from warehouse import resources
 from warehouse.errors import InputError
 from warehouse.text import dates, numbers, records
+from warehouse.text.blocks import blocks
 from warehouse.text.layout import Layout, fold, sniff_text
 from warehouse.text.source import Source, check_expansion
 
@@ -156,8 +157,8 @@ def _open(path: Path | Source, known: Collection[str]) -> tuple[Source, Layout]:
 def _pieces(source: Source, layout: Layout, *, fill_short_rows: bool) -> Iterator[pa.Table]:
     """The table in at least one piece, as text."""
     names = unique_names([name or f"column_{place}" for place, name in enumerate(layout.columns, 1)])
-    line, blocks = layout.skip + 2, records.blocks(source, layout)
-    for block in itertools.chain([next(blocks, b"")], blocks):
+    line, remaining = layout.skip + 2, blocks(source, layout)
+    for block in itertools.chain([next(remaining, b"")], remaining):
         parsed = records.parse(block, layout)
         yield _tidy(_with_ragged(parsed, source.name, line, fill_short_rows), block).rename_columns(names)
         line += parsed.line_count
@@ -201,9 +202,17 @@ def _with_ragged(parsed: records.Records, name: str, first_line: int, fill_short
 
 
 def _tidy(table: pa.Table, block: bytes) -> pa.Table:
+    """Without spaces around cells, blank rows or a closing row of totals, and with accents composed."""
+    if not block.isascii():
+        table = pa.table(
+            [pl.Series(cells).str.normalize().to_arrow() for cells in table.columns], schema=table.schema
+        )
     if b" " in block or not block.isascii():
-        table = pa.table([records.stripped(column) for column in table.columns], schema=table.schema)
-    return table.filter(pc.invert(blank)) if (blank := records.blank_rows(table)) is not None else table
+        table = pa.table([records.stripped(cells) for cells in table.columns], schema=table.schema)
+    if (blank := records.blank_rows(table)) is not None:
+        table = table.filter(pc.invert(blank))
+    is_total = len(table) > 1 and fold(table[0][-1].as_py() or "") in ("total", "totals", "grandtotal")
+    return table[:-1] if is_total else table
 
 
 def unique_names(names: list[str]) -> list[str]:

@@ -3,8 +3,9 @@
 Arrow's strict cast serves plain cells. Other spellings are read once for each distinct value.
 """
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 import pyarrow as pa
@@ -22,7 +23,7 @@ ARROW_TYPES = {
     "VARCHAR": pa.string(),
 }
 NULL_WORDS = pa.array(["NA", "NULL", "null", "\\N"])
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 
 
 class Converted(NamedTuple):
@@ -36,7 +37,13 @@ class Converted(NamedTuple):
 
 def nulls(count: int, kind: pa.DataType) -> Cells:
     """A column with no values."""
-    return pa.chunked_array([pa.nulls(count, kind)])
+    return pa.chunked_array([_shared_nulls(count.bit_length(), kind)[:count]])
+
+
+@functools.lru_cache(maxsize=32)
+def _shared_nulls(bits: int, kind: pa.DataType) -> pa.Array:
+    """Half of a CDM table's columns are usually empty, and even NULLs take memory to make."""
+    return pa.nulls(1 << bits, kind)
 
 
 def as_strings(cells: Cells) -> Cells:
@@ -126,7 +133,12 @@ def _numbers(text: pl.Series, kind: pa.DataType, conventions: Conventions, place
         return numbers.integers(text, mark or ".")
     if mark is None and numbers.needs_decimal_mark(text):
         raise numbers.ambiguous_mark(conventions.where(place))
-    return numbers.numbers(text, mark or ".")
+    values, other = numbers.numbers(text, mark or "."), "." if mark == "," else ","
+    if (
+        numbers.decimal_mark(text.filter(values.is_null())) == other
+    ):  # both are in use, so 1,234 may be either
+        return values.set(text.str.contains(other, literal=True).fill_null(False), None)
+    return values
 
 
 def _moments(cells: Cells, conventions: Conventions, place: int) -> Converted:

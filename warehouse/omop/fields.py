@@ -95,6 +95,6 @@ def _type(name: str) -> str:
 
 def twin(name: str) -> str | None:
     """The datetime column that fills a column's gaps."""
-    if name in ("year_of_birth", "month_of_birth", "day_of_birth"):
+    if name == "year_of_birth":
         return "birth_datetime"
     return f"{name}time" if name.endswith("_date") else None

@@ -52,7 +52,7 @@ def known_names(table: str) -> list[str]:
 def match(table: str, reader: Reader, from_folders: dict[str, str | None]) -> Header:
     """Match by name, whatever the case, spacing or order."""
     folded = [fold(name.rsplit(".", 1)[-1] if "_" in name else name) for name in reader.columns]
-    places = {}
+    places: dict[str, int] = {}
     for column in CDM[table].columns:
         for name in (fold(column.name), fold(_OTHER_NAMES.get(column.name, column.name))):
             if folded.count(name) > 1:

@@ -17,7 +17,7 @@ from warehouse import resources
 from warehouse.errors import InputError
 from warehouse.omop import header
 from warehouse.omop.discovery import Entry
-from warehouse.omop.readers import Piece, folder_values, open_entry
+from warehouse.omop.readers import Piece, Reader, folder_values, open_entry
 from warehouse.omop.rows import Converter, Rows
 from warehouse.tables import Table
 
@@ -60,7 +60,8 @@ class Opened:
 
 def open_table(name: str, entries: list[Entry], scratch: Path) -> Opened:
     """Read and match the headers, which is quick, so that a bad one is found before any long read."""
-    found, empty, notices = [], [], []
+    found: list[tuple[Reader, header.Header]] = []
+    empty, notices = [], []
     for entry in entries:
         reader = open_entry(entry, header.known_names(name), scratch)
         if not reader.columns:

@@ -51,7 +51,7 @@ def _events(db: duckdb.DuckDBPyConnection, table: str, rows: Mapping[str, int]) 
     conditions = {
         "known_person": "life.person_id IS NULL",
         "after_birth": f"{start} < born",
-        "plausible_date": f"{start} NOT BETWEEN DATE '{EARLIEST_YEAR}-01-01' AND DATE '2300-01-01'",
+        "plausible_date": f"{start} NOT BETWEEN DATE '{EARLIEST_YEAR}-01-01' AND DATE '2300-12-31'",
     }
     if table != "death" and rows["death"]:
         conditions["before_death"] = f"{start} - died > {DAYS_AFTER_DEATH}"

@@ -14,6 +14,7 @@ from warehouse.delimited import as_text
 from warehouse.errors import InputError
 from warehouse.omop.discovery import Entry, attach
 from warehouse.text import records
+from warehouse.text.blocks import blocks
 from warehouse.text.layout import Layout, sniff_text
 from warehouse.text.records import Records
 from warehouse.text.source import Source
@@ -78,7 +79,7 @@ def _text(source: Source, known: Collection[str]) -> Reader:
         return parse
 
     def pieces() -> Iterator[Piece]:
-        return map(piece, records.blocks(source, layout) if layout.columns else ())
+        return map(piece, blocks(source, layout) if layout.columns else ())
 
     return Reader(source.name, layout.columns, pieces, layout=layout)
 
@@ -99,6 +100,11 @@ def _unpacked(source: Source, scratch: Path) -> Path:
     return path
 
 
+def _batch_rows(columns: Collection[str]) -> int:
+    """A clinical note is about a hundred times the size of any other row."""
+    return BATCH_ROWS >> 7 if "note_text" in map(str.lower, columns) else BATCH_ROWS
+
+
 def _as_piece(batch: pa.RecordBatch) -> Piece:
     return lambda _: Records(pa.Table.from_batches([batch]), batch.num_rows)
 
@@ -112,7 +118,7 @@ def _parquet(name: str, path: Path) -> Reader:
     def pieces() -> Iterator[Piece]:
         try:
             with opened() as file:
-                yield from map(_as_piece, file.iter_batches(BATCH_ROWS, use_threads=False))
+                yield from map(_as_piece, file.iter_batches(_batch_rows(schema.names), use_threads=False))
         except (pa.ArrowInvalid, OSError) as error:
             raise damaged from error
 
@@ -131,7 +137,8 @@ def _database(entry: Entry) -> Reader:
         try:
             with attach(entry.path) as db:
                 db.execute("SET TimeZone = 'UTC'")
-                stream = db.sql(f"FROM {entry.relation} {limit}").to_arrow_reader(BATCH_ROWS)
+                rows = db.sql(f"FROM {entry.relation} {limit}")
+                stream = rows.to_arrow_reader(_batch_rows(rows.columns))
                 yield from [stream.schema] if limit else stream
         except duckdb.Error as error:
             raise InputError(f"{name} cannot be read ({type(error).__name__}). Try it in DuckDB.") from error

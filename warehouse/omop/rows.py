@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +43,9 @@ _NEVER_NA = ("standard_concept", "invalid_reason", "unit_source_value", "value_s
 FAULTS = pa.schema(
     {"line": pa.int64()} | dict.fromkeys(("column_name", "value", "reason", "content"), pa.string())
 )
+_BIRTH_PARTS = {"year_of_birth": pc.year, "month_of_birth": pc.month, "day_of_birth": pc.day}
+Test: TypeAlias = tuple[str | None, str | None, Cells]
+"""The column at fault, the reason unless it depends on the cell, and the rows that fail."""
 
 
 @dataclass
@@ -65,32 +69,27 @@ class Converter:
         self.schema = pa.schema({name: ARROW_TYPES[kind] for name, kind, _ in table.columns})
         declared = {column.name for column in CDM[self.name].columns}
         self.decisive = declared - fields.INCIDENTAL if CDM[self.name] in CORE else declared & {"person_id"}
-        numeric, whole = (
-            [
-                self.places[column.name]
-                for column in self.schema
-                if column.name in self.places and column.type == kind
-            ]
-            for kind in (pa.float64(), pa.int64())
-        )
-        self.conventions = Conventions(reader, numeric, whole)
+        self.conventions = Conventions(reader, self._places_of(pa.float64()), self._places_of(pa.int64()))
         self.plain: dict[int, pa.DataType] = {}
         """The fields that were plain in the latest piece. A wrong guess costs time and changes nothing."""
 
+    def _places_of(self, kind: pa.DataType) -> list[int]:
+        return [place for name, place in self.places.items() if self.schema.field(name).type == kind]
+
     def __call__(self, piece: Piece) -> Rows:
-        parsed = piece(self.plain)
+        parsed = piece(types := self.plain)
         given = parsed.table
         columns = self._columns(given)
-        emptied = self._fill(columns, given)
+        emptied = self._empty_incidental(columns) + self._fill_from_datetimes(columns)
         kept = pa.table([columns[name].values for name in self.schema.names], schema=self.schema)
         faults, read = self._ragged(parsed), len(given) + len(parsed.ragged)
         if tests := self._tests(columns, given):
             blank = _blank(given)
-            dropped = blank.copy()
+            dropped, as_written = blank.copy(), piece({}) if types else parsed
             for name, reason, failed in tests:
                 rows = np.flatnonzero(failed.to_numpy() & ~dropped)
                 dropped[rows] = True
-                faults.append(self._faults(parsed, rows, name, reason))
+                faults.append(self._faults(as_written, rows, name, reason))
             kept, read = kept.filter(~dropped), read - int(blank.sum())
         elif not fields.REQUIRED.get(self.name) and blank_rows(kept) is not None:
             kept = kept.filter(~_blank(given))
@@ -105,14 +104,9 @@ class Converter:
         for name, place in self.places.items():
             columns[name] = self._column(name, given[place])
         self._read_bounds(columns, given)
-        self.plain = {
-            place: kind
-            for name, place in self.places.items()
-            if columns[name].plain
-            and (
-                (kind := self.schema.field(name).type) != pa.float64() or self.conventions.known_to_use_points
-            )
-        }
+        plain = {at: self.schema.field(name).type for name, at in self.places.items() if columns[name].plain}
+        points = self.conventions.known_to_use_points
+        self.plain = {place: kind for place, kind in plain.items() if points or kind != pa.float64()}
         return columns
 
     def _column(self, name: str, cells: Cells) -> Converted:
@@ -139,38 +133,37 @@ class Converter:
         stated = columns["operator_concept_id"]
         columns["operator_concept_id"] = stated._replace(values=pc.coalesce(operators, stated.values))
 
-    def _fill(self, columns: dict[str, Converted], given: pa.Table) -> Counter[str]:
-        """Fill gaps from datetimes and survey answers, and count the unreadable cells that cost no row."""
+    def _empty_incidental(self, columns: dict[str, Converted]) -> Counter[str]:
+        """Let unreadable cells that no result rests on be NULL, and count them."""
         emptied: Counter[str] = Counter()
         for name, column in columns.items():
             if column.unreadable is not None and name not in self.decisive:
                 emptied[name] = pc.sum(column.unreadable).as_py()
                 columns[name] = Converted(column.values)
+        return emptied
+
+    def _fill_from_datetimes(self, columns: dict[str, Converted]) -> Counter[str]:
+        """Fill the gaps in dates. An unreadable datetime beside a good date is NULL, and counted."""
+        emptied: Counter[str] = Counter()
         for name, column in columns.items():
             if (twin := fields.twin(name)) not in self.places:
                 continue
-            moments = columns[twin]
-            if moments.unreadable is not None and not name.startswith(("month_", "day_")):
-                emptied[twin] = pc.sum(pc.and_(moments.unreadable, column.values.is_valid())).as_py()
-                columns[twin] = Converted(
-                    moments.values, pc.and_(moments.unreadable, column.values.is_null())
-                )
-            if column.values.null_count and not (
-                name.startswith(("month_", "day_")) and "year_of_birth" in self.places
-            ):
-                part = getattr(pc, name.split("_")[0]) if name.endswith("_of_birth") else _day
-                columns[name] = column._replace(values=pc.coalesce(column.values, part(moments.values)))
-        return +emptied
+            moments, dated = columns[twin], column.values.is_valid()
+            if moments.unreadable is not None:
+                emptied[twin] = pc.sum(pc.and_(moments.unreadable, dated)).as_py()
+                columns[twin] = Converted(moments.values, pc.and_not(moments.unreadable, dated))
+            if column.values.null_count:
+                parts = _BIRTH_PARTS if name == "year_of_birth" else {name: _day}
+                for target, part in parts.items():
+                    filled = pc.if_else(dated, columns[target].values, part(moments.values))
+                    columns[target] = columns[target]._replace(values=filled)
+        return emptied
 
-    def _tests(
-        self, columns: dict[str, Converted], given: pa.Table
-    ) -> list[tuple[str | None, str | None, Cells]]:
-        """A column, a reason and the rows that fail, for each fault that some row may have."""
-        tests: list[tuple[str | None, str | None, Cells]] = []
-        for place in range(
-            self.reader.layout.named if self.reader.layout else given.num_columns, given.num_columns
-        ):
-            if (spare := stripped(given[place])).null_count < len(spare):
+    def _tests(self, columns: dict[str, Converted], given: pa.Table) -> list[Test]:
+        """The faults that some row may have, the most telling first."""
+        tests: list[Test] = []
+        for cells in given.columns[self.reader.layout.named :] if self.reader.layout else ():
+            if (spare := stripped(cells)).null_count < len(spare):
                 tests.append((None, "has a value beyond the last named column", spare.is_valid()))
         tests += [
             (name, None, column.unreadable)

@@ -41,6 +41,8 @@ class Layout:
     """Some number in the first rows proves the decimal mark."""
     encoding: str = "utf_8"
     gzip: bool = False
+    line_end: str = "\n"
+    """The last character of a line."""
 
     @property
     def named(self) -> int:
@@ -69,7 +71,8 @@ def is_filler(fields: list[str]) -> bool:
 
 def sniff_text(source: Source, known: Collection[str] = ()) -> Layout:
     """A table's layout. Names in `known` mark the header, where the caller expects some."""
-    lines, encoding = _first_lines(source)
+    text, encoding = _first_lines(source)
+    lines = LINE_END.split(text)[:SAMPLE_LINES]
     if all(is_filler([line.strip(SEPARATORS + " ")]) for line in lines):
         return Layout(encoding=encoding)
     separator = _separator(lines)
@@ -81,17 +84,19 @@ def sniff_text(source: Source, known: Collection[str] = ()) -> Layout:
     width = _usual_width(body) if body else len(names)
     short = width == len(names) + 1 and any(row[-1] for row in body if len(row) == width)
     names = [""] * short + names
+    while len(names) > width and not names[-1]:
+        names.pop()
     if width < len(names) or any(len(row) == len(names) for row in body):
         width = len(names)  # the longer rows are the faulty ones, perhaps split at a decimal comma
     cells = pl.Series([cell for row in body[:50] for cell in row[1:200]], dtype=pl.String)
     with source.opener() as raw:
         zipped = raw.read(2) == b"\x1f\x8b"
     columns = (*names, *[""] * (width - len(names)))
-    mark = decimal_mark(cells)
-    return Layout(columns, separator, quote, skip, short, mark or ".", bool(mark), encoding, zipped)
+    mark, line_end = decimal_mark(cells), "\r" if text.count("\r") > 2 * text.count("\n") else "\n"
+    return Layout(columns, separator, quote, skip, short, mark or ".", bool(mark), encoding, zipped, line_end)
 
 
-def _first_lines(source: Source) -> tuple[list[str], str]:
+def _first_lines(source: Source) -> tuple[str, str]:
     size = 1 << 16
     while len(head := source.head(size)) == size and size < MAX_SAMPLE_BYTES:
         if max(head.count(b"\n"), head.count(b"\r")) > (SAMPLE_LINES if size < 1 << 20 else 10):
@@ -101,12 +106,12 @@ def _first_lines(source: Source) -> tuple[list[str], str]:
     whole_characters = head.rstrip(bytes(range(128, 256))) if cut_short and b"\0" not in head else head
     encoding = encoding_of(whole_characters)
     text = head.decode(encoding, errors="replace").removeprefix("\ufeff")
-    if "\0" in text[:1000]:
+    if text[:1000].count("\0") > 3:
         raise InputError(f"{source.name} is not a text table. Save it as CSV or TSV.")
-    lines = LINE_END.split(text)
-    if cut_short and len(lines) == 1:
+    end = max(text.rfind("\n"), text.rfind("\r")) if cut_short else len(text)
+    if end < 0:
         raise InputError(f"{source.name} has a line of over {size >> 20} MiB, which is the limit.")
-    return lines[: -1 if cut_short else None][:SAMPLE_LINES], encoding
+    return text[:end], encoding
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -141,9 +146,12 @@ def _quote(lines: list[str], separator: str) -> str:
     """Tab-separated files quote only if they show it: Athena's hold lone quotes."""
     if separator != "\t":
         return '"'
-    opened = [field.strip() for line in lines for field in line.split("\t") if field.startswith('"')]
-    whole = sum(bool(_QUOTED.fullmatch(field)) for field in opened)
-    return '"' if whole > len(opened) / 2 else ""
+    rows = [line.split("\t") for line in lines if line.strip()]
+    opened = [field.strip() for row in rows for field in row if field.startswith('"')]
+    whole = [field for field in opened if _QUOTED.fullmatch(field)]
+    by_habit = len(whole) >= len(rows) - 1 or any(all(f.startswith('"') for f in row if f) for row in rows)
+    from_need = any('""' in field or "," in field for field in whole)
+    return '"' if len(whole) > len(opened) / 2 and (by_habit or from_need) else ""
 
 
 def _known_header(

@@ -1,11 +1,10 @@
-"""Cutting a text table into blocks of whole records, and a block into columns of text."""
+"""A block of a text table as columns: by Arrow where the rows are regular, and line by line where not."""
 
-import codecs
 import csv
 import functools
 import io
+import itertools
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,14 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from warehouse.errors import InputError
+from warehouse.text.blocks import count, regrouped
 from warehouse.text.layout import Layout, is_filler, split
-from warehouse.text.source import Source, encoding_of
+from warehouse.text.source import encoding_of
 
-BLOCK_BYTES = 32 << 20
-MAX_RECORD_BYTES = 64 << 20
+SLICE_BYTES = 1 << 16
 MAX_RECORD_LINES = 10_000
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n|$)")
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 
 
 class Ragged(NamedTuple):
@@ -47,61 +45,35 @@ class Records:
         return rows if self.lines is None else self.lines[rows]
 
 
-def blocks(source: Source, layout: Layout, size: int | None = None) -> Iterator[bytes]:
-    """The lines below the header, in pieces that end where a record ends."""
-    pending, above = b"", layout.skip + 1
-    for chunk in _narrow_chunks(source, layout, size or BLOCK_BYTES):
-        pending += chunk
-        while above and (end := _line_end(pending)) < len(pending):
-            pending, above = pending[end:], above - 1
-        if not above and (cut := _last_record_end(pending, layout)):
-            yield pending[:cut]
-            pending = pending[cut:]
-        if len(pending) > MAX_RECORD_BYTES:
-            raise InputError(f"{source.name} has a line of over {MAX_RECORD_BYTES >> 20} MiB, the limit.")
-    if pending and not above:
-        yield pending
-
-
-def _narrow_chunks(source: Source, layout: Layout, size: int) -> Iterator[bytes]:
-    """Bytes in which separators and line ends are single bytes."""
-    if not layout.encoding.startswith(("utf_16", "utf_32")):
-        return source.chunks(size)
-    return (text.encode() for text in codecs.iterdecode(source.chunks(size), layout.encoding, "replace"))
-
-
-def _line_end(data: bytes) -> int:
-    match = _LINE.match(data)
-    return match.end() if match else len(data)
-
-
-def _last_record_end(data: bytes, layout: Layout) -> int:
-    """After the last line end outside quotes, or the very last if a stray quote leaves none near."""
-    newline = b"\n" if b"\n" in data else b"\r"
-    last = data.rfind(newline, 0, len(data) - (newline == b"\r")) + 1
-    if not layout.quote or b'"' not in data:
-        return last
-    cut, quotes = last, _count(data, b'"') - data.count(b'"', last)
-    for _ in range(MAX_RECORD_LINES):
-        if quotes % 2 == 0:
-            return cut
-        before = data.rfind(newline, 0, cut - 1) + 1
-        cut, quotes = before, quotes - data.count(b'"', before, cut)
-    return last
-
-
-def _count(data: bytes, byte: bytes) -> int:
-    """As `bytes.count`, but several times faster and without holding the GIL."""
-    codes, step = np.frombuffer(data, np.uint8), 1 << 18
-    return sum(int(np.count_nonzero(codes[at : at + step] == byte[0])) for at in range(0, len(codes), step))
-
-
 def parse(block: bytes, layout: Layout) -> Records:
     """A block's rows as text, with the ragged ones set apart."""
     if regular := parse_regular(block, layout):
         return regular
-    text = block.decode(encoding_of(block), errors="replace")
-    return parse_regular(text.encode(), layout) or _parse_irregular(text, layout)
+    if not block.isascii():
+        block = _NOT_ASCII.sub(lambda run: _as_utf8(run[0]), block)
+    # Most slices of the block are regular, so only those around a fault are read line by line.
+    slices = regrouped(
+        (block[at : at + SLICE_BYTES] for at in range(0, len(block), SLICE_BYTES)), layout, SLICE_BYTES
+    )
+    parts = [parse_regular(piece, layout) or _parse_irregular(piece.decode(), layout) for piece in slices]
+    return _joined(parts or [_parse_irregular("", layout)])
+
+
+def _joined(parts: list[Records]) -> Records:
+    starts = [0, *itertools.accumulate(part.line_count for part in parts)]
+    placed = list(zip(starts, parts, strict=False))
+    return Records(
+        pa.concat_tables([part.table for part in parts]).combine_chunks(),
+        starts[-1],
+        np.concatenate([start + part.line_of(np.arange(len(part.table))) for start, part in placed]),
+        [Ragged(start + line, fields) for start, part in placed for line, fields in part.ragged],
+    )
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _as_utf8(run: bytes) -> bytes:
+    """Runs are decoded apart, so that one stray byte does not garble every µ around it."""
+    return run.decode(encoding_of(run), errors="replace").encode()
 
 
 def parse_regular(
@@ -132,7 +104,7 @@ def parse_regular(
         return None
     if quoted:  # a stray quote joins lines without any error
         newline = b"\n" if b"\n" in block else b"\r"
-        if table.num_rows != _count(block, newline) + (not block.endswith(newline)):
+        if table.num_rows != count(block, newline) + (not block.endswith(newline)):
             return None
     return Records(table, table.num_rows)
 

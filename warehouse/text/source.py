@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 import charset_normalizer
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_lib
 
 from warehouse.errors import InputError
 
@@ -53,6 +53,7 @@ class Source:
 
         if member.flag_bits & 1:
             raise InputError(f"{name} is encrypted. Unzip {archive.name} with its password first.")
+        check_expansion(name, member.compress_size, member.file_size)
         return cls(name, member.compress_size, opener)
 
     @contextmanager
@@ -63,7 +64,7 @@ class Source:
                 zipped = raw.read(2) == b"\x1f\x8b"
                 raw.seek(0)
                 yield cast(IO[bytes], igzip.IGzipFile(fileobj=raw)) if zipped else raw
-        except (EOFError, zlib.error, isal_zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        except (EOFError, zlib.error, igzip_lib.IsalError, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise InputError(f"{self.name} is incomplete or damaged ({error}). Copy it again.") from error
         except (PermissionError, NotImplementedError) as error:
             raise InputError(f"{self.name} cannot be opened: {error}.") from error
@@ -79,7 +80,8 @@ class Source:
         with self.open() as stream:
             while chunk := stream.read(size):
                 total += len(chunk)
-                check_expansion(self.name, self.size, total)
+                packed = stream.fileobj.tell() if isinstance(stream, gzip.GzipFile) else self.size
+                check_expansion(self.name, min(packed, self.size), total)
                 yield chunk
 
 

@@ -1,0 +1,72 @@
+import pytest
+
+from tests.warehouse.omop.extracts import LABS, PERSON, ingest, labs, query
+from warehouse.errors import BlockedError
+
+COUNT = "SELECT count(*) FROM omop.measurement"
+
+
+def test_one_percent_may_be_unreadable_and_no_more(store):
+    bad = "9,8675309.5,1,2020-01-01,1\n"
+    ingest(store, {"person.csv": PERSON, "measurement.csv": labs(99) + bad})
+    with pytest.raises(
+        BlockedError, match=r"measurement\.csv, line 100: person_id is not a whole"
+    ) as blocked:
+        ingest(store, {"measurement.csv": labs(98) + bad})
+    assert query(store, COUNT) == [(99,)]
+    assert query(store, "SELECT line FROM quality.rejected_rows") == [(100,)]
+    page = (store.root / "reports/data_docs/omop.html").read_text()
+    assert "BLOCKED" in page
+    assert "8675309" not in page + str(blocked.value)
+
+
+def test_a_sharp_fall_blocks_until_it_is_allowed(store):
+    ingest(store, {"person.csv": PERSON, "measurement.csv": labs(100)})
+    ingest(store, {"measurement.csv": labs(90)})
+    with pytest.raises(BlockedError, match="no_sharp_fall"):
+        ingest(store, {"measurement.csv": labs(50)})
+    assert query(store, COUNT) == [(90,)]
+    ingest(store, max_row_fall=1)
+    assert query(store, COUNT) == [(50,)]
+
+
+def test_a_table_that_vanishes_blocks(store):
+    ingest(store, {"person.csv": PERSON, "measurement.csv": labs(3)})
+    (store.root / "omop/measurement.csv").unlink()
+    with pytest.raises(BlockedError, match=r"omop\.measurement: no_sharp_fall"):
+        ingest(store)
+
+
+def test_a_column_that_empties_blocks(store):
+    ingest(store, {"person.csv": PERSON, "measurement.csv": labs(30)})
+    with pytest.raises(BlockedError, match="value_as_number: no_sharp_rise_in_nulls"):
+        ingest(store, {"measurement.csv": LABS + "1,1,1,2020-01-01,\n" * 30})
+
+
+@pytest.mark.parametrize("repeated_id", [1, -(2**62)])
+def test_what_every_extract_has_is_counted_and_kept(store, repeated_id):
+    rows = [
+        f"{repeated_id},1,7,2000-01-01,1",
+        f"{repeated_id},1,7,2010-03-02,2",  # 60 days after death
+        "2,1,7,2010-03-03,3",
+        "3,2,8,1979-12-31,4",
+        "4,9,7,1800-01-01,5",
+    ]
+    files = {
+        "person.csv": PERSON,
+        "death.csv": "person_id,death_date\n1,2010-01-01\n",
+        "concept.csv": "concept_id,concept_name\n7,x\n",
+        "measurement.csv": LABS + "\n".join(rows),
+    }
+    failed = {
+        check.name: (check.failed, check.total) for check in ingest(store, files).checks if not check.passed
+    }
+    assert failed == {
+        "unique_key": (1, 5),
+        "known_person": (1, 5),
+        "known_concept": (1, 5),
+        "after_birth": (1, 4),
+        "before_death": (1, 3),
+        "plausible_date": (1, 5),
+    }
+    assert query(store, COUNT) == [(5,)]

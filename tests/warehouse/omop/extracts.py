@@ -1,0 +1,49 @@
+"""Writing small extracts and reading them back, for the tests of OMOP reading and its gate."""
+
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from assets.omop import omop_step
+from warehouse.omop.discovery import find_extract
+from warehouse.omop.loading import load_table, open_table
+from warehouse.omop.settings import OmopSource
+from warehouse.store.runner import run_steps
+
+PERSON = "person_id,gender_concept_id,year_of_birth\n1,8507,1970\n2,8532,1980\n"
+LABS = "measurement_id,person_id,measurement_concept_id,measurement_date,value_as_number\n"
+
+
+def write(folder: Path, files: dict) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def labs(count: int) -> str:
+    return LABS + "".join(f"{row},1,3000963,2020-01-15,{row}.5\n" for row in range(count))
+
+
+def ingest(store, files=None, **settings):
+    """The whole step, with its gate."""
+    write(store.root / "omop", files or {})
+    return run_steps(store, [omop_step(store.root, OmopSource(**{"path": "omop"} | settings))])["omop"]
+
+
+def load(folder: Path, table: str, files=None, path="omop"):
+    """One table's columns and rejected rows, without a store."""
+    write(folder / "omop", files or {})
+    out = folder / f"out{len(list(folder.iterdir()))}"
+    out.mkdir()
+    loaded = load_table(
+        open_table(table, find_extract(folder, OmopSource(path=path)).tables[table], out), out
+    )
+    rows = [row for part in loaded.parts for row in pq.read_table(out / part).to_pylist()]
+    rejected = pq.read_table(out / loaded.rejected_part).to_pylist() if loaded.rejected_part else []
+    assert loaded.total("rows_read") == len(rows) + len(rejected)
+    return {name: [row[name] for row in rows] for name, _, _ in loaded.columns}, rejected
+
+
+def query(store, text: str) -> list[tuple]:
+    with store.connect() as db:
+        return db.execute(text).fetchall()

@@ -1,0 +1,85 @@
+from datetime import date
+
+import pytest
+
+from tests.warehouse.omop.extracts import PERSON, ingest, labs, query
+from warehouse.errors import BlockedError
+from warehouse.omop import staging
+from warehouse.omop.describe import describe_omop
+from warehouse.omop.tables import CORE
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The tables whose files get opened."""
+    names, open_table = [], staging.open_table
+    monkeypatch.setattr(
+        staging, "open_table", lambda name, *rest: names.append(name) or open_table(name, *rest)
+    )
+    return names
+
+
+def test_absent_tables_are_empty_and_typed(store):
+    ingest(store, {"person.csv": PERSON, "death.csv": "", "measurement.csv": labs(0)})
+    for table in CORE:
+        described = query(store, f"DESCRIBE {table.name}")
+        assert [row[:2] for row in described] == [column[:2] for column in table.columns]
+    assert query(store, "SELECT count(*) FROM omop.measurement") == [(0,)]
+
+
+def test_counts_add_up_and_are_described(store):
+    ingest(store, {"person.csv": PERSON, "measurement.csv": labs(200) + "9,1,1,never,1\n"})
+    assert query(store, "FROM quality.source_files WHERE rows_rejected > 0") == [
+        ("measurement", "measurement.csv", 201, 200, 1)
+    ]
+    assert query(store, "SELECT file, line, value FROM quality.rejected_rows") == [
+        ("measurement.csv", 202, "never")
+    ]
+    with store.connect() as db:
+        assert describe_omop(db).row(1) == ("omop.measurement", 200, 1, 1, 2020, 2020, 1, 1)
+
+
+def test_only_the_changed_table_is_read_again_and_references_are_rechecked(store, read):
+    ingest(store, {"person.csv": PERSON, "measurement.csv": labs(200) + "9,1,1,never,1\n"})
+    read.clear()
+    version = ingest(store, {"person.csv": PERSON.replace("\n1,", "\n3,")})
+    assert read == ["person"]
+    assert query(store, "SELECT count(*), sum(value_as_number) FROM omop.measurement") == [(200, 20000)]
+    assert query(store, "SELECT count(*) FROM quality.rejected_rows") == [(1,)]
+    assert [check.failed for check in version.checks if check.name == "known_person"] == [200]
+
+
+def test_mending_a_blocked_table_does_not_read_the_others_again(store, read):
+    with pytest.raises(BlockedError):
+        ingest(store, {"person.csv": PERSON + "x,1,1\n", "measurement.csv": labs(5)})
+    read.clear()
+    ingest(store, {"person.csv": PERSON})
+    assert read == ["person"]
+
+
+def test_a_broken_table_that_no_study_reads_stops_nothing(store):
+    version = ingest(store, {"person.csv": PERSON, "cost.parquet": b"PAR1 cut short"})
+    assert [(check.table, check.name) for check in version.checks if not check.passed] == [
+        ("omop.cost", "readable_file")
+    ]
+
+
+def test_all_of_us_dataset_exports(store):
+    files = {
+        "person_1.csv": "person_id,gender_concept_id,date_of_birth\n1,8507,1970-06-15 00:00:00 UTC\n",
+        "ds_measurement.csv": "person_id,measurement_concept_id,standard_concept_name,measurement_datetime\n"
+        "1,3020460,CRP,2020-01-02 23:00:00 UTC\n",
+        "survey_1.csv": "person_id,survey_datetime,survey,question_concept_id,question,answer_concept_id,answer\n"
+        "1,2019-03-04 10:00:00 UTC,Lifestyle,1585857,Smoked?,1585858,Yes\n",
+    }
+    ingest(store, files)
+    assert query(store, "SELECT year_of_birth, month_of_birth, day_of_birth FROM omop.person") == [
+        (1970, 6, 15)
+    ]
+    assert query(store, "SELECT measurement_date FROM omop.measurement") == [(date(2020, 1, 2),)]
+    answer = "observation_date, observation_source_concept_id, value_source_concept_id, observation_type_concept_id"
+    assert query(store, f"SELECT {answer} FROM omop.observation") == [
+        (date(2019, 3, 4), 1585857, 1585858, 45905771)
+    ]
+    names = query(store, "SELECT concept_id, concept_name FROM omop.concept")
+    assert names == [(1585857, "Smoked?"), (1585858, "Yes"), (3020460, "CRP")]

@@ -1,0 +1,145 @@
+import csv
+import gzip
+import io
+import zipfile
+from unittest import mock
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from warehouse.delimited import Source, matrix_blocks, read_matrix, read_table, sniff
+from warehouse.errors import InputError
+from warehouse.text import blocks, records, source
+
+CLEAN = "gene,S1,S2\n007,1.5,2\nµ,,-3\n"
+
+
+def of(content):
+    return Source.of_bytes("f.csv", content.encode() if isinstance(content, str) else content)
+
+
+def zipped(files):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def workbook(rows):
+    space = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    links = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+    def cell(value):
+        text = f'<c t="inlineStr"><is><t>{value}</t></is></c>'
+        return text if isinstance(value, str) else "<c/>" if value is None else f"<c><v>{value}</v></c>"
+
+    def relation(kind, target):
+        return (
+            f'<Relationships><Relationship Id="a" Type="{links}/{kind}" Target="{target}"/></Relationships>'
+        )
+
+    body = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+    sheets = '<sheets><sheet name="s" sheetId="1" r:id="a"/></sheets>'
+    return zipped(
+        {
+            "_rels/.rels": relation("officeDocument", "xl/workbook.xml"),
+            "xl/workbook.xml": f'<workbook {space} xmlns:r="{links}">{sheets}</workbook>',
+            "xl/_rels/workbook.xml.rels": relation("worksheet", "worksheets/sheet1.xml"),
+            "xl/worksheets/sheet1.xml": f"<worksheet {space}><sheetData>{body}</sheetData></worksheet>",
+        }
+    )
+
+
+SAME_TABLE = {
+    "clean": CLEAN,
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "zip": zipped({"a.csv": CLEAN}),
+    "workbook": workbook([["Title"], ["gene", "S1", "S2"], ["007", 1.5, 2], ["µ", None, -3]]),
+    "decimal commas": "sep=;\ngene;S1;S2\n007;1,5;2\nµ;NA;-3",
+    "title": "Counts, by sample\n\n" + CLEAN,
+    "padded title": "Counts,,\n,,\n" + CLEAN + ",,\n  \n",
+    "group names": ",Cases,\n" + CLEAN,
+    "spaces and quotes": '"gene", "S1", "S2"\n"007", "1.5", "2"\n"µ", "", "-3"\n',
+    "space separated": "gene S1 S2\n007 1.5 2\nµ NA -3\n",
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "totals": CLEAN + "Total,1.5,-1\n",
+    "fence": f"```csv\n{CLEAN}```\n",
+}
+
+
+@pytest.mark.parametrize("content", SAME_TABLE.values(), ids=SAME_TABLE)
+def test_every_way_of_saving_gives_the_same_matrix(content):
+    expected = {"gene": ["007", "µ"], "S1": [1.5, None], "S2": [2.0, -3.0]}
+    assert read_matrix(of(content)).to_dict(as_series=False) == expected
+
+
+def test_a_header_one_field_short_names_the_last_fields():
+    content = of('"A"\t"B"\n"g1"\t1\t2\n"g2"\t3\t4\n')
+    assert sniff(content).header_short
+    assert read_matrix(content).to_dict(as_series=False) == {
+        "column_1": ["g1", "g2"],
+        "A": [1, 3],
+        "B": [2, 4],
+    }
+
+
+def test_text_stays_text_and_repeated_names_are_numbered():
+    table = read_table(of("a,a,b\nNA,250.00,None\nx\n"))
+    assert (table.columns, table.rows()) == (["a", "a_2", "b"], [("NA", "250.00", "None"), ("x", None, None)])
+
+
+def test_a_table_with_no_header():
+    assert read_table(of("\ufeffp1\tA\np2\tB\n"), header=False).rows() == [("p1", "A"), ("p2", "B")]
+
+
+def test_one_stray_byte_garbles_nothing_else():
+    assert read_table(of("a,b\n1,µg\n".encode() + b"2,\xb5g\n"))["b"].to_list() == ["µg", "µg"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (CLEAN + "g,1,5,2\n", "line 4: 4 fields"),
+        (CLEAN + "g,1", "line 4: 2 fields"),
+        (gzip.compress(CLEAN.encode())[:-9], "incomplete"),
+        (b"\0\1\2\0" * 99, "not a text table"),
+        ('g,a\nx,"1,234"\n', "ambiguous"),
+    ],
+)
+def test_refusals_name_the_cause(content, message):
+    with pytest.raises(InputError, match=message):
+        read_matrix(of(content))
+
+
+def test_expansion_is_limited(monkeypatch):
+    monkeypatch.setattr(source, "FREE_BYTES", 1000)
+    with pytest.raises(InputError, match="200 times its size"):
+        read_table(of(gzip.compress(b"a,b\n" * 500_000)))
+
+
+def test_blocks_add_up_to_the_matrix(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+    pieces = list(matrix_blocks(of("g,a\n" + "".join(f"g{row},{row}.5\n" for row in range(100)))))
+    assert len(pieces) > 5
+    assert pl.concat(pieces)["a"].to_list() == [row + 0.5 for row in range(100)]
+
+
+@settings(max_examples=80)
+@given(
+    st.lists(st.lists(st.text('ab"\n,;é', max_size=6), min_size=2, max_size=2), min_size=1, max_size=12),
+    st.sampled_from(",;"),
+    st.sampled_from([16, 64, 1 << 20]),
+)
+def test_what_python_writes_is_read_back_wherever_blocks_are_cut(texts, separator, size):
+    rows = [(str(number), "x", *row) for number, row in enumerate(texts)]
+    csv.writer(written := io.StringIO(), delimiter=separator).writerows([("id", "k", "a", "b"), *rows])
+    with mock.patch.object(blocks, "BLOCK_BYTES", size), mock.patch.object(records, "SLICE_BYTES", size):
+        table = read_table(of(written.getvalue()), known=["id", "k"])
+    assert table.rows() == [tuple(cell.strip() or None for cell in row) for row in rows]
