@@ -85,7 +85,7 @@ class Boruta(Selector):
             return grown.gini_importance(len(ranks))
 
         total = np.sum(run_all(importances, blocks(trees, 100)), axis=0)
-        total /= total.sum() or 1
+        total = total / (total.sum() or 1)
         return total[: len(active)], total[len(copied) :].max()
 
     def _decide(self, active: np.ndarray, hits: np.ndarray) -> None:

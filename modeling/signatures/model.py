@@ -10,6 +10,7 @@ import polars as pl
 
 from genomics.expression.data import Samples, StoredScale
 from genomics.expression.settings import Level
+from genomics.expression.study_genes import match_names
 from modeling.signatures.estimator import Classifier
 from modeling.signatures.max_logistic import MaxLogistic
 from modeling.signatures.preparation import Preparation
@@ -115,12 +116,13 @@ class SignatureModel:
     def score(self, frame: Any) -> pl.DataFrame:
         """Score a pandas or Polars frame of samples by features, on the log scale or as betas.
 
-        Columns are matched by name, ignoring case, and those of one name are averaged. The result has `score`,
+        Columns are matched by name, alias or id, and those of one gene are averaged. The result has `score`,
         the probability of not being in the reference class, `predicted`, and `missing_features`, the number
         of the signature's features that were estimated. More than two classes add a `p_<class>` for each.
         """
-        position = {gene.upper(): at for at, gene in enumerate(self.genes)}
-        found = np.array([position.get(str(name).strip().upper(), -1) for name in frame.columns])
+        position = {gene: at for at, gene in enumerate(self.genes)}
+        matched = match_names(list(map(str, frame.columns)), self.genes, self.level)
+        found = np.array([position[name] if name else -1 for name in matched], int)
         given = np.asarray(frame.to_numpy()[:, found >= 0], dtype=float).T
         sums, counts = np.zeros((2, len(self.genes), len(frame)))
         np.add.at(sums, found[found >= 0], np.where(np.isfinite(given), given, 0))

@@ -53,3 +53,23 @@ def prefetch(_context: Any, matrix: Any, _offset: Any) -> Any:
         builder.call(hint, [address, flag(0), flag(3), flag(1)])
 
     return numba.void(matrix, numba.int64), generate
+
+
+POSITION_MASK = 2**20 - 1
+
+
+@intrinsic
+def tagged(_context: Any, _value: Any, _position: Any) -> Any:
+    """An integer that sorts as the float does, to nine digits, with `position` in the bits of POSITION_MASK.
+
+    The maximum of these finds an argmax with vector instructions, which a loop that keeps an index cannot use.
+    """
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        value, position = arguments
+        word = position.type
+        bits = builder.bitcast(value, word)
+        ordered = builder.xor(bits, builder.lshr(builder.ashr(bits, word(63)), word(1)))
+        return builder.or_(builder.and_(ordered, word(~POSITION_MASK)), position)
+
+    return numba.int64(numba.float64, numba.int64), generate

@@ -7,7 +7,7 @@ kernel's diagonal as its rows.
 
 import numpy as np
 
-from modeling.signatures.kernels.compiled import kernel
+from modeling.signatures.kernels.compiled import POSITION_MASK, kernel, tagged
 
 TOLERANCE = 1e-3
 MOST_STEPS = 1_000_000
@@ -21,23 +21,23 @@ def solve(gram: np.ndarray, state: np.ndarray) -> float:
     size = len(dual)
     top, bottom = 0.0, 0.0
     for _ in range(MOST_STEPS):
-        i, top = 0, -FAR
+        highest = lowest = best = tagged(-2 * FAR, 0)
         for t in range(size):
-            value = slack[t] if dual[t] < high[t] else -FAR
-            if value > top:
-                i, top = t, value
-        j, bottom, best, best_bend = -1, FAR, 0.0, 1.0
-        for t in range(size):
-            value = slack[t] if dual[t] > low[t] else FAR
-            bottom = value if value < bottom else bottom
-            gap = top - value
-            gap = gap if gap > 0.0 else 0.0
-            bend = diagonal[i] + diagonal[t] - 2.0 * gram[i, t] + 1e-12
-            if gap * gap * best_bend > best * bend:
-                j, best, best_bend = t, gap * gap, bend
-        if j < 0 or top - bottom < TOLERANCE:
+            value = slack[t]
+            highest = max(highest, tagged(value if dual[t] < high[t] else -FAR, t))
+            lowest = max(lowest, tagged(-value if dual[t] > low[t] else -FAR, t))
+        i, j = highest & POSITION_MASK, lowest & POSITION_MASK
+        top, bottom = slack[i] if dual[i] < high[i] else -FAR, slack[j] if dual[j] > low[j] else FAR
+        if top - bottom < TOLERANCE:
             break
-        step, room_i, room_j = (top - slack[j]) / best_bend, high[i] - dual[i], dual[j] - low[j]
+        own = diagonal[i] + 1e-12
+        for t in range(size):
+            gap = top - slack[t]
+            gain = gap * abs(gap) / (own + diagonal[t] - 2.0 * gram[i, t])
+            best = max(best, tagged(gain if dual[t] > low[t] else -FAR, t))
+        j = best & POSITION_MASK
+        step = (top - slack[j]) / (own + diagonal[j] - 2.0 * gram[i, j])
+        room_i, room_j = high[i] - dual[i], dual[j] - low[j]
         step = room_i if room_i < step else step
         step = room_j if room_j < step else step
         dual[i] = high[i] if step == room_i else dual[i] + step

@@ -1,0 +1,138 @@
+"""From files to stored models and new scores, through the steps."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from assets.expression_features import expression_feature_step
+from assets.expression_models import expression_model_steps
+from assets.expression_scoring import score_samples
+from assets.series import series_step
+from genomics.expression.settings import ExpressionDesign, SeriesSource
+from modeling.signatures.settings import MODELS, SignatureModels
+from orchestration.project_files import read_project
+from orchestration.scaffold import start_project
+from orchestration.simulate.series import simulate_series
+from tests.modeling.signatures.studies import QUICK
+from warehouse.errors import ConfigError, InputError
+from warehouse.store.plan import recipe
+from warehouse.store.runner import run_steps
+from warehouse.store.store import Store
+
+PLANTED = {f"PLANTED{at}": 2.0 for at in range(14)}
+FIELDS = {"label": "disease state", "subject": "subject"}
+DESIGN = ExpressionDesign(
+    classes=("control", "SLE"), train={"old": FIELDS | {"batch": "batch"}}, validate={"new": FIELDS}
+)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    root, told = tmp_path_factory.mktemp("project"), []
+    shared = {"classes": {"control": 20, "SLE": 24}, "effects": {"SLE": [PLANTED]}, "genes": 300}
+    old = simulate_series(root, "old", **shared, visits=2)
+    new = simulate_series(root, "new", **shared, scale="counts", form="table", platform_shift=0.5)
+    models = SignatureModels(models=MODELS, evaluation={"folds": 3}, **QUICK)
+    steps = [series_step(root, "old", old.source), series_step(root, "new", new.source)]
+    steps += [expression_feature_step(root, "s", DESIGN), *expression_model_steps("s", DESIGN, models)]
+    store = Store(root, tell=told.append)
+    return store, run_steps(store, steps), pl.read_csv(new.source.path, separator="\t"), told
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_tables_hold_planted_genes_and_one_row_a_metric(trained, name):
+    store, versions, *_ = trained
+    db = store.connect(versions[f"models/s/{name}"])
+    assert set(db.sql("FROM results.signatures WHERE rank <= 3").pl()["feature"]) <= set(PLANTED)
+    metrics = db.sql("FROM results.metrics").pl()
+    assert not metrics.select("evaluation", "metric").is_duplicated().any()
+    aucs = dict(metrics.filter(metric="auc").select("evaluation", "value").rows())
+    assert aucs.keys() == {"nested_cv", "paper_protocol", "new"}
+    assert min(aucs.values()) > 0.9
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_scoring_a_series_or_one_sample_of_it_repeats_the_validation(trained, name, tmp_path):
+    store, versions, counts, _ = trained
+    model = versions[f"models/s/{name}"]
+    query = "SELECT sample_id, score, predicted FROM results.predictions WHERE evaluation = 'new' ORDER BY 1"
+    expected = store.connect(model).sql(query).pl()
+    assert score_samples(store, model, "new").select(expected.columns).sort("sample_id").equals(expected)
+    counts.select("ID_REF", expected["sample_id"][5]).reverse().write_csv(tmp_path / "one.csv")
+    alone = score_samples(store, model, SeriesSource(path=str(tmp_path / "one.csv")))
+    assert alone["score"].to_list() == [expected["score"][5]]
+
+
+def test_a_file_that_lacks_signature_genes_is_noted_or_refused(trained, tmp_path):
+    store, versions, counts, told = trained
+    model, source = versions["models/s/lasso_forest"], SeriesSource(path=str(tmp_path / "less.csv"))
+    counts.filter(pl.col("ID_REF") != "PLANTED3").write_csv(source.path)
+    assert set(score_samples(store, model, source)["missing_features"]) == {1}
+    assert any("(PLANTED3)" in notice for notice in told)
+    counts.filter(~pl.col("ID_REF").str.starts_with("PLANTED")).write_csv(source.path)
+    with pytest.raises(InputError, match=r"less\.csv lacks 14 of the signature's"):
+        score_samples(store, model, source)
+
+
+def test_one_models_options_do_not_version_another():
+    before, after = (
+        [
+            recipe(step)
+            for step in expression_model_steps("s", DESIGN, SignatureModels(models=MODELS, **options))
+        ]
+        for options in ({}, {"boruta_svm": {"cost": 2}})
+    )
+    assert [a == b for a, b in zip(before, after, strict=True)] == [True, False, True]
+
+
+def test_slips_in_a_study_file_are_named():
+    with pytest.raises(ConfigError, match="Did you mean 'new'"):
+        expression_model_steps("s", DESIGN, SignatureModels(evaluation={"refit": ["neww"]}))
+    with pytest.raises(ValueError, match="Did you mean 'lasso_forest'"):
+        SignatureModels(models=["lasso_forrest"])
+
+
+def test_the_bundled_studies_load_with_the_series_that_they_name(tmp_path):
+    names = ["sjia", "sle", "kawasaki", "sle_max_logistic"]
+    start_project(tmp_path, names)
+    project = read_project(tmp_path)
+    used = {series for name in names for series in project.studies[name].series_names()}
+    assert used == set(project.settings.sources.series)
+    assert project.studies["sle_max_logistic"].validations["GSE4588"].label.field == "title"
+
+
+def test_childrens_lupus_carries_over_to_adults(shared_data, store):
+    geo = Path(shared_data) / "geo"
+    steps = [
+        series_step(
+            store.root,
+            name,
+            SeriesSource(
+                path=str(geo / "expression" / f"{name}_expr.tsv.gz"),
+                samples=str(geo / "expression" / f"{name}_samples.tsv"),
+                platform=str(geo / "probe_maps" / "GPL10558_probe2symbol.tsv.gz"),
+            ),
+        )
+        for name in ("GSE65391", "GSE49454")
+    ]
+    children = {
+        "label": "label",
+        "subject": "subject",
+        "batch": "batch",
+        "exclude": {"set": "technical_replicate"},
+    }
+    design = ExpressionDesign(
+        classes=("control", "SLE"), train={"GSE65391": children}, validate={"GSE49454": {"label": "label"}}
+    )
+    models = SignatureModels(evaluation={"folds": 2, "paper_protocol": False})
+    steps += [
+        expression_feature_step(store.root, "lupus", design),
+        *expression_model_steps("lupus", design, models),
+    ]
+    db = store.connect(run_steps(store, steps)["models/lupus/lasso_forest"])
+    metrics = dict(
+        db.sql("SELECT metric, value FROM results.metrics WHERE evaluation = 'GSE49454'").fetchall()
+    )
+    assert metrics["auc"] >= 0.93
+    assert metrics["balanced_accuracy"] >= 0.85
