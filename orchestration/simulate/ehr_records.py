@@ -47,6 +47,23 @@ _SURVEY_CONCEPTS = {
     _MOTHER: f"{_FAMILY} - Mother",
     **_HEALTH,
 }
+_SCALES = {
+    1585860: "Smoke Frequency",
+    1586166: "Electronic Smoke Participant",
+    1586201: "Drink Frequency Past Year",
+    40192425: "Treated With Less Respect",
+    40192497: "Treated With Less Courtesy",
+    40192394: "Not Listened To",
+    1585723: "General Physical Health",
+    1585729: "General Mental Health",
+    1585741: "Everyday Activities",
+}
+"""Further questions of the bundled study, whose synthetic answers are noise."""
+_LEVELS = {2_000_000_201: "Low", 2_000_000_202: "Middle", 2_000_000_203: "High"}
+_RELATIVE = 2_000_000_211
+_OTHER_FAMILY = (836822, 836794, 836796, 836876)
+_RARE = [(40319772, None), (0, "M53.3"), (0, "724.6"), (0, "724.79")]
+"""Psoriatic arthritis, and sacral disorders that the site left unmapped."""
 _EHR, _SURVEY, _OUTPATIENT, _CARDIOVASCULAR = 32817, 45905771, 9202, 134057
 
 
@@ -58,6 +75,7 @@ def clinical_tables(rng: np.random.Generator, people: pl.DataFrame) -> dict[str,
     drugs = _rows(
         people, rng.random(len(people)) < 0.3, rng.choice([*_DRUGS], len(people)), _any_day(rng, people)
     )
+    noise = rng.spawn(1)[0]
     return {
         "person": people.select(
             "person_id",
@@ -76,9 +94,12 @@ def clinical_tables(rng: np.random.Generator, people: pl.DataFrame) -> dict[str,
         ),
         "death": people.filter("died").select("person_id", death_date=pl.col("end").cast(pl.Date)),
         "visit_occurrence": _named(visits, "visit", "visit_start_date", "visit_end_date"),
-        "condition_occurrence": _named(_conditions(rng, people), "condition", "condition_start_date"),
+        "condition_occurrence": pl.concat(
+            [_named(_conditions(rng, people), "condition", "condition_start_date"), _rare(noise, people)],
+            how="diagonal",
+        ),
         "drug_exposure": _named(drugs, "drug", "drug_exposure_start_date", "drug_exposure_end_date"),
-        "observation": _surveys(rng, people),
+        "observation": _surveys(rng, noise, people),
     }
 
 
@@ -123,7 +144,19 @@ def _conditions(rng: np.random.Generator, people: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(rows)
 
 
-def _surveys(rng: np.random.Generator, people: pl.DataFrame) -> pl.DataFrame:
+def _rare(rng: np.random.Generator, people: pl.DataFrame) -> pl.DataFrame:
+    """Sacral codes come only after back pain, so they move nobody's index date."""
+    parts = []
+    for concept, code in _RARE:
+        day = _any_day(rng, people)
+        allowed = people["pain"].to_numpy() & (day > people["index"].to_numpy()) if code else True
+        rows = _rows(people, allowed & (rng.random(len(people)) < 0.03), concept, day)
+        named = _named(rows, "condition", "condition_start_date")
+        parts.append(named.with_columns(condition_source_value=pl.lit(code, pl.String)))
+    return pl.concat(parts)
+
+
+def _surveys(rng: np.random.Generator, noise: np.random.Generator, people: pl.DataFrame) -> pl.DataFrame:
     size = len(people)
     day = people["index"].to_numpy() + np.where(rng.random(size) < 0.85, -1, 1) * rng.integers(20, 700, size)
     answered = (rng.random(size) < 0.95) & (day <= people["end"].to_numpy())
@@ -140,12 +173,25 @@ def _surveys(rng: np.random.Generator, people: pl.DataFrame) -> pl.DataFrame:
         )
         for question, asked, answer in questions
     ).sort("person_id", "question", "concept")
+    pain = pl.when(pl.col("concept") == 0).then(pl.Series(rng.binomial(10, 0.35, len(rows))))
+    further = [(question, 0.7, noise.choice([*_LEVELS], size)) for question in _SCALES]
+    further += [(question, 0.08, np.full(size, _RELATIVE)) for question in _OTHER_FAMILY]
+    rows = pl.concat(
+        [rows.with_columns(pain=pain)]
+        + [
+            _rows(people, answered & (noise.random(size) < share), answer, day).with_columns(
+                question=question
+            )
+            for question, share, answer in further
+        ],
+        how="diagonal",
+    ).sort("person_id", "question", "concept")
     return rows.select(
         "person_id",
         observation_concept_id=0,
         observation_date=pl.col("day").cast(pl.Date),
         observation_type_concept_id=_SURVEY,
-        value_as_number=pl.when(pl.col("concept") == 0).then(pl.Series(rng.binomial(10, 0.35, len(rows)))),
+        value_as_number="pain",
         observation_source_concept_id="question",
         value_source_concept_id="concept",
     )
@@ -157,6 +203,7 @@ def vocabulary(labs: list[ehr_labs.Lab]) -> dict[str, pl.DataFrame]:
         BACK_PAIN: "Low back pain",
         CHRONIC_BACK_PAIN: "Chronic low back pain",
         _CARDIOVASCULAR: "Disorder of cardiovascular system",
+        40319772: "Psoriatic arthritis",
         **OUTCOMES,
         **{concept: name for concept, name, _ in CONDITIONS.values()},
     }
@@ -166,7 +213,7 @@ def vocabulary(labs: list[ehr_labs.Lab]) -> dict[str, pl.DataFrame]:
         ("Drug", "RxNorm"): _DRUGS,
         ("Measurement", "LOINC"): measurements | {ehr_labs.DIPSTICK: "Protein in Urine by Test strip"},
         ("Meas Value", "SNOMED"): {ehr_labs.NEGATIVE: "Negative", ehr_labs.POSITIVE: "Positive"},
-        ("Observation", "PPI"): _SURVEY_CONCEPTS,
+        ("Observation", "PPI"): _SURVEY_CONCEPTS | _SCALES | _LEVELS | {_RELATIVE: "A relative"},
         ("Race", "Race"): {8527: "White", 8516: "Black or African American", 8515: "Asian"},
         ("Unit", "UCUM"): ehr_labs.UNITS,
     }

@@ -1,5 +1,6 @@
 """Features from the user's own table."""
 
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
@@ -7,17 +8,20 @@ from duckdb import DuckDBPyConnection
 
 from warehouse.delimited import parse_numbers
 from warehouse.errors import InputError
-from warehouse.features.draft import Draft
+from warehouse.features.draft import MOST_LEVELS, Draft
 from warehouse.features.people import PERSON_COLUMNS, as_dates, as_ids, read_named
 from warehouse.features.spec import Feature, Spec, inline
 
-_MISSING = ["na", "n/a", "nan", "null", "none", "#n/a", "."]
+_MISSING = ["na", "n/a", "nan", "null", "#n/a", "."]
+_ROW_NUMBERS = r"^(column_\d+|Unnamed: \d+|\.\.\.\d+)$"
+"""R and pandas write row numbers under no name, and a file sorted by outcome would leak it through them."""
 _DATE_COLUMNS = ("date", "covariate_date")
 
 
 def _read(path: Path) -> pl.DataFrame:
     """person_id, date and the other columns as text."""
     table = read_named(path, {"person_id": PERSON_COLUMNS, "date": _DATE_COLUMNS}, optional="date")
+    table = table.select(pl.exclude(_ROW_NUMBERS))
     if table.width == 1 + ("date" in table.columns):
         raise InputError(f"{path.name} has no column for a covariate. Add one, or remove `covariates`.")
     dates = as_dates(table["date"], path.name) if "date" in table.columns else pl.lit(None, pl.Date)
@@ -47,12 +51,31 @@ def _long(table: pl.DataFrame, features: list[Feature], file: str) -> pl.DataFra
         if feature.name.casefold() not in columns:
             raise InputError(f"{file} lacks the column '{feature.name}', which the model uses. Add it.")
         cells = table[columns[feature.name.casefold()]]
-        value = {"value": parse_numbers(cells, file)} if feature.kind == "number" else {"category": cells}
+        if feature.kind == "number":
+            value = {"value": parse_numbers(cells, file)}
+        else:
+            spellings = {level.lower(): level for level in feature.levels.values()}
+            value = {"category": cells.str.to_lowercase().replace(spellings)}
         parts.append(
             table.select("person_id", "date", feature=pl.lit(feature.name), **value).drop_nulls(*value)
         )
     schema = pl.DataFrame(schema={"value": pl.Float64, "category": pl.String})
     return pl.concat([*parts, schema], how="diagonal").sort("person_id", "feature", "date")
+
+
+def _feature(cells: pl.Series, file: str) -> Feature:
+    """Categories that differ only in letter case are one, under their commonest spelling."""
+    if _is_numeric(cells):
+        return Feature(cells.name, "covariates", "number", f"From {file}")
+    counts = Counter(sorted(cells.drop_nulls()))
+    spellings = {text.lower(): text for text, _ in reversed(counts.most_common())}
+    if len(spellings) > MOST_LEVELS:
+        raise InputError(
+            f"{file}, column '{cells.name}' has over {MOST_LEVELS} different texts, so it is no category."
+            " Remove it, or name it date if it says when the row became known."
+        )
+    levels = dict(enumerate(sorted(spellings.values())))
+    return Feature(cells.name, "covariates", "category", f"From {file}", levels=levels)
 
 
 def define(draft: Draft) -> list[Feature]:
@@ -61,10 +84,7 @@ def define(draft: Draft) -> list[Feature]:
         return []
     path = draft.resolver.root / draft.settings.covariates
     table = _read(path)
-    features = [
-        Feature(cells.name, "covariates", "number" if _is_numeric(cells) else "category", f"From {path.name}")
-        for cells in table.drop("person_id", "date")
-    ]
+    features = [_feature(cells, path.name) for cells in table.drop("person_id", "date")]
     members = draft.db.sql("SELECT person_id FROM indexed WHERE member").pl()
     if len(members) and members.join(table, "person_id", "semi").is_empty():
         raise InputError(

@@ -33,7 +33,7 @@ class Feature:
     records: ConceptSet | None = None
     """What feeds a named flag."""
     levels: dict[int, str] = field(default_factory=dict)
-    """The text of each category that is recorded as a concept."""
+    """The text of each category that is recorded as a concept, or a covariate's spellings in order."""
 
     @property
     def zero_when_absent(self) -> bool:

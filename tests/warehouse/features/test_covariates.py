@@ -23,6 +23,11 @@ def test_numbers_and_categories_as_a_spreadsheet_saves_them(tmp_path):
     assert covariates(tmp_path, text) == [["Leeds", 22.5], [None, None]]
 
 
+def test_row_numbers_are_no_feature_and_letter_case_is_no_category(tmp_path):
+    text = f'"","person_id","smoking"\n"1",1,"NONE"\n"2",{BIG},"None"\n"3",5,"None"\n'
+    assert covariates(tmp_path, text) == [["None"], ["None"]]
+
+
 def test_dated_values_are_point_in_time(tmp_path):
     text = f"person_id,Date,score\n1,2020-01-01,9\n1,18/05/2020,2\n1,2020-05-19,3\n{BIG},2021-01-01,4\n"
     assert covariates(tmp_path, text) == [[2], [None]]
@@ -34,6 +39,7 @@ def test_dated_values_are_point_in_time(tmp_path):
         ("id,bmi\n1,20\n", "no column person_id"),
         ("person_id,bmi\n1,20\n1,21\n", "different rows for one person_id"),
         ("person_id,bmi\n1,20\n2,21\n3,high\n", "'high' is not a number"),
+        ("person_id,name\n" + "".join(f"{n},P{n}\n" for n in range(60)), "no category"),
         ("person_id,bmi\n5,20\n", "No person_id"),
         ("person_id,date,bmi\n1,,20\n", "date is empty in row 1"),
     ],
