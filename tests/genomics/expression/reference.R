@@ -58,7 +58,7 @@ tasks <- list(
         GSM = one(read),
         GSE = do.call(rbind, lapply(GSMList(read), one))
       )
-      data.table::fwrite(values, file.path(folder, paste0(basename(path), ".csv")))
+      if (NROW(values)) data.table::fwrite(values, file.path(folder, paste0(basename(path), ".csv")))
     })
   },
   read_matrix = function() {
