@@ -9,7 +9,7 @@ import polars as pl
 
 from genomics.expression.gene_names import current_symbols
 from genomics.interpretation.nu_svr import nu_svr
-from warehouse.delimited import read_matrix
+from warehouse.delimited import parse_numbers, read_matrix
 from warehouse.errors import InputError
 
 NUS = (0.25, 0.5, 0.75)
@@ -42,15 +42,15 @@ class Mixtures:
 
 def read_signature(path: Path) -> Signature:
     """A table with a row for each gene and a column for each cell type. A repeated gene is averaged."""
-    table = read_matrix(path)
+    table = _genes_first(read_matrix(path), path.name)
     gene = table.columns[0]
     cell_types = [name for name in table.columns[1:] if table[name].dtype.is_numeric()]
     for name in set(table.columns[1:]) - set(cell_types):
-        numbers = table[name].cast(pl.Float64, strict=False)
-        if numbers.count() > len(table) / 2:
-            cell = table[name].filter(numbers.is_null()).drop_nulls()[0]
+        read = table[name].cast(pl.Float64, strict=False)
+        if read.count() > len(table) / 2:
+            cell = table[name].filter(read.is_null()).drop_nulls()[0]
             raise InputError(f"{path.name}: the column '{name}' holds '{cell}'. Put a number there.")
-    if not 2 <= len(cell_types) <= MOST_TYPES or len(table) > MOST_GENES:
+    if not 2 <= len(cell_types) <= MOST_TYPES or not 0 < table[gene].count() <= MOST_GENES:
         raise InputError(
             f"{path.name} has {len(table):,} rows and {len(cell_types):,} columns of numbers. A signature "
             f"matrix has a row for each marker gene (at most {MOST_GENES:,}) and a column for each cell type "
@@ -90,6 +90,17 @@ def deconvolve(signature: Signature, genes: Sequence[str], linear: np.ndarray) -
         best = np.nan_to_num(errors, nan=np.inf).argmin(axis=0), np.arange(len(targets))
         correlation = (_standardised(fitted[best]) * targets).sum(axis=1) / (len(shared) - 1)
     return Mixtures(fractions[best].round(6), correlation.round(6), errors[best].round(6), len(shared))
+
+
+def _genes_first(table: pl.DataFrame, file: str) -> pl.DataFrame:
+    """The genes may come after a cell type, or after the row numbers that R and pandas write."""
+    first, *others = table.get_columns()
+    genes = next((column for column in others if column.dtype == pl.String), None)
+    if genes is None or not first.str.contains(r"^[\d.,eE+-]+$").all():
+        return table
+    values = parse_numbers(first, file)
+    kept = [] if (values.diff() == 1).all() else [values.alias(first.name)]
+    return pl.DataFrame([genes, *kept, *(column for column in others if column is not genes)])
 
 
 def _standardised(rows: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from genomics.expression.gene_names import current_symbols
+from warehouse.delimited import as_text
 from warehouse.errors import InputError
-from warehouse.text.source import read_text
+from warehouse.text.source import Source, read_text
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Library:
 
 def read_gmt(path: Path) -> pl.DataFrame:
     """gene_set, description and the list of genes, for each line of a GMT file."""
-    text = read_text(path)
+    text = read_text(as_text(Source.of_path(path)))
     # A spreadsheet saves the same rows with commas or semicolons, and pads the short ones.
     separator = "\t" if "\t" in text else max(",;", key=text.count)
     cell = pl.element().str.strip_chars(' "')
@@ -48,7 +49,8 @@ def read_gmt(path: Path) -> pl.DataFrame:
         cell = pl.element().str.strip_chars(f' "{separator}')
     cells = pl.col("cells")
     name, second = cells.list.get(0, null_on_oob=True), cells.list.get(1, null_on_oob=True)
-    unhelpful = second.str.contains(r"(?i)^(https?://.*|na|n/a|none|null|)$")
+    # MSigDB puts an address in place of a description, and Reactome the pathway's id.
+    unhelpful = second.str.contains(r"(?i)^(https?://.*|[a-z:_-]+\d{3,}|na|n/a|none|null|)$")
     sets = (
         rows.list.eval(cell)
         .to_frame("cells")
@@ -85,8 +87,8 @@ def measured_sets(name: str, sets: pl.DataFrame, genes: Sequence[str], sizes: tu
             f"them: it has {', '.join(genes[:3])}. Use a library of gene symbols, and give each series its "
             "`platform`."
         )
-    keys = np.unique(pairs["set"].to_numpy().astype(np.int64) * len(genes) + pairs["member"].to_numpy())
-    set_of_member, members = np.divmod(keys, len(genes))
+    keys = (pairs["set"].cast(pl.Int64) * len(genes) + pairs["member"]).sort().unique(maintain_order=True)
+    set_of_member, members = np.divmod(keys.to_numpy(), len(genes))
     counts = np.bincount(set_of_member, minlength=len(sets))
     tested = (counts >= sizes[0]) & (counts <= min(sizes[1], len(genes) - 1))
     kept = tested[set_of_member]

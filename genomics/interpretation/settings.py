@@ -36,7 +36,7 @@ class Analyses(Settings):
     """What to interpret a study with. Differential expression and the signature genes' tests always run."""
 
     gene_sets: dict[str, str] = Field(default_factory=dict)
-    """GMT libraries of gene symbols, each a file or an https address: by name, as a list, or just one."""
+    """GMT libraries of gene symbols, each a file or an address: by name, as a list, or just one."""
     set_sizes: tuple[int, int] = (10, 500)
     """The fewest and the most measured genes that a set may have to be tested."""
     cell_signature: str | None = None
@@ -60,7 +60,10 @@ class Analyses(Settings):
         if given is None or isinstance(given, dict):
             return given or {}
         places = given if isinstance(given, list | tuple) else [given]
-        named = {PurePosixPath(str(p)).name.removesuffix(".gz").removesuffix(".gmt"): p for p in places}
+        named = {
+            PurePosixPath(str(p)).name.removesuffix(".gz").removesuffix(".zip").removesuffix(".gmt"): p
+            for p in places
+        }
         if len(named) < len(places):
             raise ValueError("two libraries have the same file name. Name each, as in {hallmark: h.gmt}")
         return named

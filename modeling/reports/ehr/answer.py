@@ -76,7 +76,7 @@ def _limits(
     for each in headlines:
         if each.too_few:
             continue
-        who = each.model if each.name == NESTED else f"{each.model} on {each.name}"
+        who = each.model if each.name == NESTED else f"{each.model} (validation {each.name})"
         if figure(each.metrics, "auc", "ci_low") <= 0.5:
             yield f"{who} is not shown to do better than chance."
         elif figure(each.metrics, "auc") < 0.7:

@@ -105,16 +105,15 @@ def _calibration(curves: dict[str, Bins]) -> Sheet:
 
 def _decision_curve(curves: dict[str, Bins]) -> Sheet:
     prevalence = next(iter(curves.values())).precision()[-1]
-    points = {
-        model: (np.r_[bins.thresholds[1:-1], 0], np.r_[bins.net_benefit(), bins.precision()[-1]])
-        for model, bins in curves.items()
-    }
+    points = {model: (bins.thresholds[1:-1], bins.net_benefit()) for model, bins in curves.items()}
     risks = np.linspace(0, min(0.995, 1.1 * max(x.max() for x, _ in points.values())), 60)
     everyone = prevalence - (1 - prevalence) * risks / (1 - risks)
     guides = {"Act on no one": (risks, 0 * risks), "Act on everyone": (risks, everyone)}
     sheet = plots.lines(points, marked=True, guides=guides, height=240)
     sheet.x_axis("Risk threshold", (0, risks[-1]))
-    sheet.y_axis("Net benefit", (-0.2 * prevalence, 1.1 * max(y.max() for _, y in points.values())))
+    sheet.y_axis(
+        "Net benefit", (-0.2 * prevalence, 1.1 * max(prevalence, *(y.max() for _, y in points.values())))
+    )
     return sheet
 
 

@@ -34,13 +34,11 @@ def section(published: Published) -> Section:
     quality = published.rows(SAMPLE_QUALITY).sort("batch", "label", "sample_id")
     stages = {stage: quality.filter(stage=stage) for stage in STAGES if stage in quality["stage"]}
     for stage, rows in stages.items():
-        title = STAGES[stage].lower() if len(stages) > 1 else "of the one batch"
+        title = f"PCA {STAGES[stage].lower()}" if len(stages) > 1 else "Principal components"
         caption = (
             "Training samples." if stage == "before" else "After ComBat, which was not told the classes."
         )
-        blocks.append(
-            Chart(f"pca_{stage}", f"PCA {title}", caption, _components(rows, classes_of(published)))
-        )
+        blocks.append(Chart(f"pca_{stage}", title, caption, _components(rows, classes_of(published))))
     if stages:
         caption = "Each training sample's median and quartiles, in order of batch."
         blocks.append(

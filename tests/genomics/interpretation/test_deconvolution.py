@@ -64,6 +64,8 @@ def test_too_few_shared_genes_are_refused(signature):
         "Gene symbol\tB cells\tT cells\nCD19\t100.5\t2\nCD3E\t3\t200\n",
         '"B cells"\t"T cells"\r\n"CD3E"\t3\t200\r\n"CD19"\t100.5\t2\r\n',
         "My matrix\n\ngene;B cells;T cells\ncd19;100,5;2\nCD3E;2;100\nCD3E;4;300\n",
+        ",gene,B cells,T cells\n1,CD19,100.5,2\n2,CD3E,3,200\n",
+        "B cells,T cells,gene\n100.5,2,CD19\n3,200,CD3E\n",
         "gene,name,B cells,T cells\nCD19,antigen,100.5,2\nCD3E,receptor,3,200\n",
     ],
 )

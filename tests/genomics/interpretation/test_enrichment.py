@@ -1,4 +1,6 @@
 import gzip
+import io
+import zipfile
 from fractions import Fraction
 from math import comb
 
@@ -15,6 +17,13 @@ from warehouse.errors import InputError
 
 GENES = pl.Series([f"SYN{at:03d}" for at in range(300)])
 GMT = "B\tsecond, with a comma\tSYN001\tSYN002\nA\thttp://example.org/A\tSYN001\tSYN003\tSYN004\n"
+
+
+def zipped(text):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("sets.gmt"), text)
+    return packed.getvalue()
 
 
 def library(sets):
@@ -55,6 +64,7 @@ def contrast(statistic):
         gzip.compress(GMT.encode()),
         GMT.replace("\n", "\t\t\r\n\r\n").encode("utf-8-sig"),
         GMT.encode("utf-16"),
+        zipped(GMT.replace("http://example.org/A", "R-HSA-164843")),
         ("My gene sets\n# a comment\tx\ty\n" + GMT + GMT).encode(),
         b'B,"second, with a comma",SYN001,SYN002,\nA,na,SYN001,SYN003,SYN004\n',
         b"B;second, with a comma;SYN001;SYN002;\nA;;SYN001; SYN003 ;SYN004",

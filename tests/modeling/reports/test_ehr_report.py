@@ -67,7 +67,10 @@ def either(request):
 
 def test_it_opens_with_the_answer(study):
     store, _, _, page = study
-    query = "SELECT value, ci_low, ci_high FROM results.metrics WHERE (model, evaluation, metric) = ('xgboost', 'nested_cv', 'auc')"
+    query = """
+        SELECT value, ci_low, ci_high FROM results.metrics
+        WHERE model = 'xgboost' AND evaluation = 'nested_cv' AND metric = 'auc'
+    """
     with store.connect() as db:
         (auc,) = db.sql(query).fetchall()
     opening = page.text[: page.text.index("Cohort flow")]
