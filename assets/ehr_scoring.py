@@ -49,8 +49,12 @@ def score_people(
     with ehr_sources.opened(
         store, ehr_sources.source_steps(store.root, omop, genotypes), own, store.tell
     ) as db:
-        if people is None and (people := index_dates(db, stored.spec)).is_empty():
-            raise InputError("Nobody in the extract has the study's index event. List people with --people.")
+        if people is None:
+            people = index_dates(db, stored.spec)
+            if people.is_empty():
+                raise InputError(
+                    "Nobody in the extract has the study's index event. List people with --people."
+                )
         frame = ehr_sources.frozen_features(db, stored.spec, people, store.root, store.tell)
     if omop and (covariates := stored.spec["settings"]["covariates"]):
         store.tell(

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import xgboost
 from lifelines import CoxPHFitter
 
 from assets.ehr_sources import with_subgroups
@@ -74,7 +73,7 @@ def xgboost_alone(root: str, inputs: str) -> float:
             booster = model.booster_
             if len(columns) < len(model.columns_):
                 data = boosting.matrix(X, model.features_, np.array(columns), y, weight)
-                booster = xgboost.train(boosting.parameters(model.depth_, y, 0), data, model.rounds_)
+                booster = boosting.train(data, boosting.parameters(model.depth_, y, 0), model.rounds_)
             if needs_shap:
                 booster.predict(
                     boosting.matrix(sample, model.features_, np.array(columns)), pred_contribs=True

@@ -18,6 +18,14 @@ class Feature(NamedTuple):
     source: str = ""
     unit: str | None = None
     levels: list[str] | None = None
+    aggregate: str | None = None
+
+    @property
+    def calls(self) -> list[str] | None:
+        """For a site, the genotype that each of its values stands for."""
+        if self.source != "genotypes":
+            return None
+        return ["0/0", "0/1", "1/1"] if self.aggregate == "dosage" else self.levels
 
     @property
     def genetic(self) -> bool:
@@ -42,7 +50,7 @@ def describe(
             if source == "covariates" and unsequenced.any() and column.filter(unsequenced).is_null().all():
                 source = "ancestry" if len(sequenced) else source
             levels = sorted(column.drop_nulls().unique()) if column.dtype == pl.String else None
-            features.append(Feature(column.name, source, entry.get("unit"), levels))
+            features.append(Feature(column.name, source, entry.get("unit"), levels, entry.get("aggregate")))
     return features
 
 

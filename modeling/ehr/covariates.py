@@ -1,5 +1,6 @@
 """Features as the covariates of a linear model: imputed, one-hot coded, scaled, and free of copies."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -74,6 +75,17 @@ class Covariates(TransformerMixin, BaseEstimator):
                     scaled = term._replace(centre=centre, scale=2 * spread if term.kind == "number" else 1.0)
                     strength[scaled] = abs(float((values * residual).sum())) / spread
         self.terms_ = self._choose(X, strength, features, int(y.sum()))
+        self.ranked_ = np.argsort([-strength[term] for term in self.terms_], kind="stable")
+        return self
+
+    def strongest(self, count: int) -> np.ndarray:
+        """The places in `terms_` of those that are most associated with the outcome, each taken alone."""
+        return np.sort(self.ranked_[:count])
+
+    def keep(self, count: int) -> Self:
+        """Leave only the strongest terms."""
+        self.terms_ = [self.terms_[place] for place in self.strongest(count)]
+        self.ranked_ = np.argsort(np.argsort(self.ranked_[:count]))
         return self
 
     def transform(self, X: np.ndarray) -> np.ndarray:
@@ -91,8 +103,11 @@ class Covariates(TransformerMixin, BaseEstimator):
         elif ((known == 0) | (known == 1)).all():
             yield Term(column, "flag", float(known.mean() > 0.5))
         else:
-            low, median, high = np.quantile(known, [self.tails, 0.5, 1 - self.tails]).tolist()
-            yield Term(column, "number", median, low=low, high=high)
+            ranked, beyond = np.sort(known), min(math.ceil(self.tails * len(known)), len(known) // 4)
+            low, high = float(ranked[beyond]), float(ranked[-1 - beyond])
+            if low == high:  # a count that is nearly always 0 is all tail
+                low, high = float(ranked[0]), float(ranked[-1])
+            yield Term(column, "number", float(np.median(ranked)), low=low, high=high)
         if len(known) < len(values) and not feature.genetic:
             yield Term(column, "missing")
 
@@ -124,6 +139,12 @@ class Covariates(TransformerMixin, BaseEstimator):
             if term in left_out
         ]
         return chosen
+
+
+def term_counts(fitted: list[Covariates]) -> list[int]:
+    """The sizes that an inner search tries. A ridge penalty alone cannot silence hundreds of noise terms."""
+    most = max(len(covariates.terms_) for covariates in fitted)
+    return [*(count for count in (4, 12, 36, 108) if count < 0.75 * most), 2 * MOST_TERMS]
 
 
 def _design(X: np.ndarray, terms: list[Term]) -> np.ndarray:

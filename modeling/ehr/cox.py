@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 
 from modeling.ehr.classifier import INNER_FOLDS
 from modeling.ehr.codebook import Feature
-from modeling.ehr.covariates import Covariates, Term, linear_predictor
+from modeling.ehr.covariates import Covariates, Term, linear_predictor, term_counts
 from modeling.ehr.logistic import PRIOR_SDS, TAILS
 from modeling.ehr.partial_likelihood import Derivatives, RiskSets, maximise
 from modeling.ehr.survival import censoring_weights, concordance, status_at
@@ -25,6 +25,22 @@ class Baseline(NamedTuple):
         """The probability of the outcome by `day`."""
         passed = np.searchsorted(self.days, day, "right")
         return -np.expm1(-np.exp(log_hazard) * (self.hazard[passed - 1] if passed else 0.0))
+
+
+class Trial(NamedTuple):
+    """One setting of the inner search, with its held-out likelihood and risks."""
+
+    likelihood: float
+    terms: int
+    prior_sd: float
+    risk: np.ndarray
+
+
+class _Fold(NamedTuple):
+    out: np.ndarray
+    design: np.ndarray
+    sets: RiskSets
+    held_sets: RiskSets
 
 
 class CoxRisk(BaseEstimator):
@@ -49,13 +65,13 @@ class CoxRisk(BaseEstimator):
         weight = (
             np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight[y["event"]].mean()
         )
-        self.prior_sd_, risk = self._search(X, y, weight)
+        _, count, self.prior_sd_, risk = self._search(X, y, weight)
         status = status_at(y, self.horizon)
         self.threshold_ = 0.5
         if (status == 0).any() and (status == 1).any():
             known, weights = ~np.isnan(status), censoring_weights(y, weight, status, self.horizon)
             self.threshold_ = best_threshold(status[known], risk[known], weights[known])
-        self.covariates_ = self._covariates(X, y)
+        self.covariates_ = self._covariates(X, y).keep(count)
         design, sets = np.ascontiguousarray(self.covariates_.transform(X)), RiskSets(y, weight)
         self.coef_ = maximise(sets, design, np.full(design.shape[1], self.prior_sd_**-2))
         self.baseline_ = Baseline(sets.days, Derivatives(sets, design, self.coef_).cumulative_hazard())
@@ -64,27 +80,38 @@ class CoxRisk(BaseEstimator):
     def _covariates(self, X: np.ndarray, y: np.ndarray) -> Covariates:
         return Covariates(self.features, completeness=self.completeness, tails=TAILS).fit(X, y["event"])
 
-    def _search(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
-        """Weakens the penalty while the held-out likelihood rises. Returns it, with the held-out risks."""
-        folds = []
-        for out in held_out(assign_folds(y["event"], INNER_FOLDS, self.random_state)):
-            covariates = self._covariates(X[~out], y[~out])
-            inside, outside = (np.ascontiguousarray(covariates.transform(X[rows])) for rows in (~out, out))
-            folds.append(
-                (out, inside, outside, RiskSets(y[~out], weight[~out]), RiskSets(y[out], weight[out]))
+    def _search(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Trial:
+        outs = held_out(assign_folds(y["event"], INNER_FOLDS, self.random_state))
+        fitted = [self._covariates(X[~out], y[~out]) for out in outs]
+        folds = [
+            _Fold(
+                out, covariates.transform(X), RiskSets(y[~out], weight[~out]), RiskSets(y[out], weight[out])
             )
-        fits = [np.zeros(inside.shape[1]) for _, inside, *_ in folds]
-        best, best_likelihood = (PRIOR_SDS[0], np.zeros(len(y))), -np.inf
+            for out, covariates in zip(outs, fitted, strict=True)
+        ]
+        trials = []
+        for count in term_counts(fitted):
+            pairs = zip(folds, fitted, strict=True)
+            narrowed = [fold._replace(design=fold.design[:, each.strongest(count)]) for fold, each in pairs]
+            trials.append(self._best_penalty(narrowed, count))
+        return max(trials, key=lambda trial: trial.likelihood)
+
+    def _best_penalty(self, folds: list[_Fold], count: int) -> Trial:
+        """Weakens the penalty while the held-out likelihood rises."""
+        fits = [np.zeros(fold.design.shape[1]) for fold in folds]
+        best = Trial(-np.inf, count, PRIOR_SDS[0], np.zeros(len(folds[0].out)))
         for sd in PRIOR_SDS:
-            likelihood, risk = 0.0, np.empty(len(y))
-            for place, (out, inside, outside, sets, held_sets) in enumerate(folds):
-                fits[place] = maximise(sets, inside, np.full(inside.shape[1], sd**-2), fits[place], gain=0.1)
+            likelihood, risk = 0.0, np.empty(len(best.risk))
+            for place, (out, design, sets, held_sets) in enumerate(folds):
+                inside = design[~out]
+                fits[place] = maximise(sets, inside, np.full(design.shape[1], sd**-2), fits[place], gain=0.1)
                 baseline = Baseline(sets.days, Derivatives(sets, inside, fits[place]).cumulative_hazard())
-                likelihood += held_sets.log_likelihood(outside @ fits[place])
-                risk[out] = baseline.risk(outside @ fits[place], self.horizon)
-            if likelihood <= best_likelihood:
+                log_hazard = design[out] @ fits[place]
+                likelihood += held_sets.log_likelihood(log_hazard)
+                risk[out] = baseline.risk(log_hazard, self.horizon)
+            if likelihood <= best.likelihood:
                 break
-            best, best_likelihood = (sd, risk), likelihood
+            best = Trial(likelihood, count, sd, risk)
         return best
 
     @property
@@ -117,7 +144,7 @@ class CoxRisk(BaseEstimator):
 
     def chosen(self) -> dict[str, Any]:
         """What the inner search settled on."""
-        return {"prior_sd": self.prior_sd_}
+        return {"terms": len(self.coef_), "prior_sd": self.prior_sd_}
 
     def state(self) -> dict[str, Any]:
         """All that scoring needs."""

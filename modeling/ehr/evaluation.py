@@ -95,6 +95,8 @@ def record(
     known = ~np.isnan(scored.label)
     weights = {"person_id": scored.people["person_id"][known], "weight": scored.weight[known]}
     results.add(tables.WEIGHTS, weights, **key)
+    if len(np.unique(scored.label[known])) < 2:  # the other class was censored, or was never exported
+        names = ("sensitivity", "specificity")
     results.add(METRICS, scored.metrics(names=names), **key)
     for factor, level, rows in subgroups(scored.people) if evaluation != PAPER else ():
         record_breakdown(results, scored, rows, factor=factor, level=level, **key)

@@ -26,7 +26,7 @@ class FeatureFilter(SelectorMixin, BaseEstimator):
         self.measured_ = np.where([feature.source == "labs" for feature in features], measured, 1.0)
         self.varies_ = (np.fmin.reduce(X) < np.fmax.reduce(X)) | ((measured > 0) & (measured < 1))
         self.sound_ = np.ones(X.shape[1], bool)
-        sites = [feature.levels if feature.source == "genotypes" else None for feature in features]
+        sites = [feature.calls for feature in features]
         if any(site is not None for site in sites):
             self.sound_ = SiteFilter(sites).fit(X, y).get_support()
         return self

@@ -18,6 +18,8 @@ from modeling.ehr.partial_likelihood import Derivatives, RiskSets, maximise
 from modeling.ehr.survival import kaplan_meier
 
 EVENTS_PER_TERM = 3
+_MOST_COPIED_CELLS = 2e9  # with delayed entry, lifelines copies the whole risk set for every event day
+_OUTLYING_SDS = 10
 _FAINT = 1e-6  # keeps a separated coefficient finite for long enough to be recognised
 _RUNAWAY_VARIANCE = 100.0  # a standard error of 10, on a log hazard ratio
 
@@ -40,7 +42,12 @@ def hazard_ratios(
     start, penalty, notes = _penalties(sets, design)
     if covariates.screened_:
         notes = [note or "The covariates were chosen by their association with the outcome" for note in notes]
-    coefficients, variance = _lifelines(design, y, weight, penalty, start)
+    delayed = bool(sets.first.any())
+    if delayed and len(sets.days) * design.size > _MOST_COPIED_CELLS:
+        coefficients = start
+        variance = np.linalg.inv(Derivatives(sets, design, start).information() + np.diag(penalty))
+    else:
+        coefficients, variance = _lifelines(design, y, weight, penalty, start, delayed=delayed)
     fitted, robust = Derivatives(sets, design, coefficients), bool(np.ptp(weight) > 1e-9)
     error = np.sqrt(np.diag(variance))
     if robust:  # the sandwich is far too small for a separated term, which has no residual to speak of
@@ -53,7 +60,8 @@ def hazard_ratios(
         | _ratio(coefficients[place] / term.scale, error[place] / term.scale)
         | _counts(term, X, y["event"])
         | {"p_value": p_values[place], "q_value": q_values[place], "ph_p_value": ph_p_values[place]}
-        | {"approximate": notes[place] is not None, "note": notes[place]}
+        | {"approximate": notes[place] is not None}
+        | {"note": ". ".join(filter(None, (notes[place], _outlier(term, design[:, place])))) or None}
         for place, term in enumerate(terms)
     ]
     return rows + dropped
@@ -86,13 +94,18 @@ def _penalties(sets: RiskSets, design: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _lifelines(
-    design: np.ndarray, y: np.ndarray, weight: np.ndarray, penalty: np.ndarray, start: np.ndarray
+    design: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    penalty: np.ndarray,
+    start: np.ndarray,
+    *,
+    delayed: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients and their variance. lifelines standardises columns, and multiplies its penalty by n."""
     frame = (
         pd.DataFrame(design).add_prefix("x").assign(event=y["event"], days=y["duration"] + 1, weight=weight)
     )
-    delayed = bool((y["entry"] >= y["duration"][y["event"]].min()).any())
     if delayed:
         frame["entry"] = y["entry"] + 1
     spread = design.std(axis=0, ddof=1)
@@ -123,6 +136,12 @@ def _ph_test(fitted: Derivatives, y: np.ndarray, variance: np.ndarray, robust: b
     else:
         spread = np.diag(fitted.information(time**2) - shared @ variance @ shared)
     return stats.chi2.sf(fitted.score(time) ** 2 / np.where(spread > 1e-12, spread, np.inf), 1)
+
+
+def _outlier(term: Term, values: np.ndarray) -> str | None:
+    if term.kind == "number" and 2 * np.abs(values).max() > _OUTLYING_SDS:
+        return f"A value over {_OUTLYING_SDS} standard deviations from the mean weighs on it"
+    return None
 
 
 def _names(term: Term, feature: Feature) -> dict[str, Any]:

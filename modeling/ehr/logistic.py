@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from modeling.ehr.classifier import INNER_FOLDS, RiskClassifier, balance, calibrate, log_loss
 from modeling.ehr.codebook import Feature
-from modeling.ehr.covariates import Covariates, linear_predictor
+from modeling.ehr.covariates import Covariates, linear_predictor, term_counts
 from modeling.folds import assign_folds, held_out
 
 PRIOR_SDS = (0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0)
@@ -16,7 +16,7 @@ TAILS = 0.005
 
 
 class LogisticRisk(RiskClassifier):
-    """Class-weighted ridge logistic regression, with its penalty chosen on inner folds."""
+    """Class-weighted ridge logistic regression, with its penalty and number of terms chosen on inner folds."""
 
     def __init__(
         self, features: list[Feature] | None = None, *, completeness: float = 0.0, random_state: int = 0
@@ -29,15 +29,19 @@ class LogisticRisk(RiskClassifier):
         """`sample_weight` is the number of people that each row stands for."""
         X, y, weight = self._prepare(X, y, sample_weight)
         balanced = balance(y, weight)
-        margins = np.empty((len(PRIOR_SDS), len(y)))
-        for out in held_out(assign_folds(y, INNER_FOLDS, self.random_state)):
-            covariates = self._covariates(X[~out], y[~out])
-            inside, outside = covariates.transform(X[~out]), covariates.transform(X[out])
-            for place, (slopes, intercept) in enumerate(_path(inside, y[~out], balanced[~out], PRIOR_SDS)):
-                margins[place, out] = outside @ slopes + intercept
-        best = int(np.argmin([log_loss(y, margin, balanced) for margin in margins]))
-        self.prior_sd_, self.calibration_ = PRIOR_SDS[best], calibrate(y, margins[best], weight)
-        self.covariates_ = self._covariates(X, y)
+        outs = held_out(assign_folds(y, INNER_FOLDS, self.random_state))
+        fitted = [self._covariates(X[~out], y[~out]) for out in outs]
+        margins = {(count, sd): np.empty(len(y)) for count in term_counts(fitted) for sd in PRIOR_SDS}
+        for out, covariates in zip(outs, fitted, strict=True):
+            design = covariates.transform(X)
+            for count in term_counts(fitted):
+                some = design[:, covariates.strongest(count)]
+                path = _path(some[~out], y[~out], balanced[~out], PRIOR_SDS)
+                for sd, (slopes, intercept) in zip(PRIOR_SDS, path, strict=True):
+                    margins[count, sd][out] = some[out] @ slopes + intercept
+        count, self.prior_sd_ = min(margins, key=lambda setting: log_loss(y, margins[setting], balanced))
+        self.calibration_ = calibrate(y, margins[count, self.prior_sd_], weight)
+        self.covariates_ = self._covariates(X, y).keep(count)
         [(self.coef_, self.intercept_)] = _path(self.covariates_.transform(X), y, balanced, (self.prior_sd_,))
         self.columns_ = np.unique([term.column for term in self.covariates_.terms_]).astype(int)
         return self
@@ -51,7 +55,7 @@ class LogisticRisk(RiskClassifier):
 
     def chosen(self) -> dict[str, Any]:
         """What the inner search settled on."""
-        return {"prior_sd": self.prior_sd_}
+        return {"terms": len(self.coef_), "prior_sd": self.prior_sd_}
 
 
 def _path(

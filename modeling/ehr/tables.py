@@ -145,7 +145,7 @@ HAZARD_RATIOS = Table(
         Column(
             "approximate", "BOOLEAN", "A penalty or a selection makes the interval and p-value approximate"
         ),
-        Column("note", "VARCHAR", "Why it is approximate, or why it was dropped and has no ratio"),
+        Column("note", "VARCHAR", "Why it is approximate or was dropped, or that an outlier weighs on it"),
         Column("n", "BIGINT", "People with a yes, or with the number measured"),
         Column("cases", "BIGINT", "Those of them with the outcome"),
     ),

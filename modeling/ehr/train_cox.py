@@ -41,7 +41,7 @@ def train_cox(study: Study, options: CoxOptions, results: Results) -> Trained:
             else evaluation.cross_validate(estimator, people, people.follow_up, people["weight"])
         )
         indexes[variant.name] = _evaluate(results, study, variant, fitted[variant], horizons)
-        if variant.name != "coxph_ehr":
+        if variant.name != "coxph_ehr" or variants[0].inputs == "both":
             _explain(results, study, variant, fitted[variant], options)
     if len(variants) > 1:
         pair = {name: indexes[name] for name in ("coxph_both", "coxph_ehr")}
@@ -164,15 +164,16 @@ def _listed(terms: list[str]) -> str:
 
 def _methods(study: Study, options: CoxOptions, headline: Nested[CoxRisk]) -> str:
     delayed = " People entered the risk set at enrolment." if study.people["entry_days"].any() else ""
+    or_own = ", or the same likelihood in NumPy for a large cohort" if delayed else ""
     return (
         f"A ridge-penalised Cox model (Efron ties) was evaluated by {len(headline.folds)}-fold nested "
         f"cross-validation (seed {study.seed}). Each fold dropped labs measured in under "
         f"{options.completeness:.0%} of people, imputed medians with missingness indicators, and chose its "
-        f"penalty by the partial likelihood of three inner folds.{delayed} Death censored follow-up, so "
-        "hazards are cause-specific and risks are those of someone who stays alive. Discrimination is "
-        f"Harrell's c-index; the other metrics are of the risk by day {headline.final.horizon:g}, weighted "
-        "for censoring and sampling. Hazard ratios come from a separate fit to all training people "
-        f"(lifelines {lifelines.__version__}), unpenalised except where marked approximate, with robust "
-        "standard errors where people carry weights. Proportional hazards were tested by the score test of "
-        "Grambsch and Therneau."
+        f"size and penalty by the partial likelihood of three inner folds.{delayed} Death censored "
+        "follow-up, so hazards are cause-specific and risks are those of someone who stays alive. "
+        "Discrimination is Harrell's c-index; the other metrics are of the risk by day "
+        f"{headline.final.horizon:g}, weighted for censoring and sampling. Hazard ratios come from a "
+        f"separate fit to all training people (lifelines {lifelines.__version__}{or_own}), unpenalised "
+        "except where marked approximate, with robust standard errors where people carry weights. "
+        "Proportional hazards were tested by the score test of Grambsch and Therneau."
     )

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from modeling.ehr.people import People, Window
-from warehouse.disclosure import safe_count, safe_share
+from warehouse.disclosure import safe_count
 from warehouse.errors import InputError
 
 FEWEST_PER_CLASS = 10
@@ -76,10 +76,10 @@ def plan_variants(
         wanted == "auto" and (only_genetic or people["sequenced"].mean() >= MOSTLY)
     )
     headline = Variant(name, "headline", "both", "sequenced") if genetic else on_everyone
+    beside = "" if genetic else f", and `{name}_both` adds their genotypes"
     study.notice(
-        f"{safe_share(len(sequenced), len(people))} of the people are sequenced. `{name}` reads "
-        f"{INPUTS[headline.inputs]} in {headline.people} people, and `{name}_both` reads EHR features and "
-        "genotypes in the sequenced."
+        f"`{name}` reads {INPUTS[headline.inputs]} in {headline.people} people. "
+        f"{safe_count(len(sequenced))} of {safe_count(len(people))} are sequenced{beside}."
     )
     return [
         headline,

@@ -59,6 +59,23 @@ def test_equals_r_survival(tool, tmp_path, weighted, delayed):
     assert survival[np.searchsorted(days, 30, "right")] == pytest.approx(expected["survival"][0])
 
 
+def test_a_large_cohort_with_delayed_entry_gets_the_same_ratios_without_lifelines(monkeypatch):
+    X, y, weight = people(3, weighted=True, delayed=True)
+    usual = hazard_ratios(X, y, weight, unnamed(3), completeness=0)
+    monkeypatch.setattr("modeling.ehr.hazard_ratios._MOST_COPIED_CELLS", 0)
+    for ours, theirs in zip(hazard_ratios(X, y, weight, unnamed(3), completeness=0), usual, strict=True):
+        numbers = ("coefficient", "standard_error", "ph_p_value")
+        assert [ours[name] for name in numbers] == pytest.approx([theirs[name] for name in numbers], rel=1e-5)
+
+
+def test_a_mistyped_value_does_not_spoil_the_risks_and_is_noted_beside_its_ratio():
+    X, y, weight = people(4, 150)
+    mistyped = X.copy()
+    mistyped[0, 0] = 5e6
+    assert CoxRisk(horizon=30).fit(mistyped, y).score(X, y) > CoxRisk(horizon=30).fit(X, y).score(X, y) - 0.02
+    assert "standard deviations" in hazard_ratios(mistyped, y, weight, unnamed(3), completeness=0)[0]["note"]
+
+
 def pairwise(y, score, weight):
     later = (y["duration"] > y["duration"][:, None]) | (
         (y["duration"] == y["duration"][:, None]) & ~y["event"]
