@@ -143,7 +143,9 @@ def _matrix(table: pa.Table, source: Source, layout: Layout) -> pl.DataFrame:
     decimal = layout.decimal if layout.decimal_shown else None
     for place in range(1, len(columns)):
         columns[place] = _numeric_or_text(columns[place], decimal, f"{source.name}, column '{names[place]}'")
-    return pl.DataFrame(pa.table(columns, names=names))
+    table = pa.table(columns, names=names)
+    blank = records.blank_rows(table)  # such as a row of dashes below the header
+    return pl.DataFrame(table if blank is None else table.filter(pc.invert(blank)))
 
 
 def _open(path: Path | Source, known: Collection[str]) -> tuple[Source, Layout]:

@@ -68,6 +68,7 @@ SAME_TABLE = {
     "spaces and quotes": '"gene", "S1", "S2"\n"007", "1.5", "2"\n"µ", "", "-3"\n',
     "space separated": "gene S1 S2\n007 1.5 2\nµ NA -3\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "row of dashes": CLEAN.replace("\n", "\n,-,-\n", 1),
     "totals": CLEAN + "Total,1.5,-1\n",
     "fence": f"```csv\n{CLEAN}```\n",
 }

@@ -19,6 +19,7 @@ from warehouse.omop import header
 from warehouse.omop.discovery import Entry
 from warehouse.omop.readers import Piece, Reader, folder_values, open_entry
 from warehouse.omop.rows import Converter, Rows
+from warehouse.omop.tables import CDM
 from warehouse.tables import Table
 
 WORKER_MIB = 300
@@ -86,6 +87,8 @@ def open_table(name: str, entries: list[Entry], scratch: Path) -> Opened:
             )
         found.append((reader, matched))
     table = header.widened(name, [matched for _, matched in found])
+    if extras := [column.name for column in table.columns[len(CDM[name].columns) :]]:
+        notices.append(f"{table.name} keeps columns that are not in the CDM: {', '.join(extras[:20])}.")
     return Opened(table, [Converter(table, *arguments) for arguments in found], empty, notices)
 
 

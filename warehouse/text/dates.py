@@ -91,6 +91,6 @@ def why_no_date(cell: str) -> str:
     text = pl.Series([cell])
     if text.str.contains(r"^\d{5}(?:[.,]\d+)?$").item():
         return "is a count of days, as spreadsheets and SAS keep dates; write it as YYYY-MM-DD"
-    if text.str.contains(r"^\d{1,2}[-/. ]?(?:\d{1,2}|[A-Za-z]{3})[-/. ]\d\d(?:\D|$)").item():
+    if text.str.contains(r"^\d{1,2}(?:[-/.]\d{1,2}[-/.]|[- ]?[A-Za-z]{3}[- ]?)\d\d(?:\D|$)").item():
         return "has a two-digit year, which leaves the century open; write it as YYYY-MM-DD"
     return "is not a date; write it as YYYY-MM-DD"

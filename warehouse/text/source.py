@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import charset_normalizer
 from isal import igzip, igzip_lib
@@ -20,6 +20,7 @@ MAX_EXPANSION = 200
 FREE_BYTES = 256 << 20
 """Below this size the expansion is not limited."""
 ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252"]
+_DAMAGED: Any = (EOFError, zlib.error, igzip_lib.IsalError, gzip.BadGzipFile, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Source:
                 zipped = raw.read(2) == b"\x1f\x8b"
                 raw.seek(0)
                 yield cast(IO[bytes], igzip.IGzipFile(fileobj=raw)) if zipped else raw
-        except (EOFError, zlib.error, igzip_lib.IsalError, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        except _DAMAGED as error:
             raise InputError(f"{self.name} is incomplete or damaged ({error}). Copy it again.") from error
         except (PermissionError, NotImplementedError) as error:
             raise InputError(f"{self.name} cannot be opened: {error}.") from error
@@ -102,7 +103,7 @@ def encoding_of(data: bytes) -> str:
     return min((fit.encoding for fit in fits), key=ENCODINGS.index, default="utf_8")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path | Source) -> str:
     """A small file's text, gzipped or not, with no byte-order mark and with `\\n` for every line end."""
-    data = b"".join(Source.of_path(path).chunks(1 << 20))
+    data = b"".join((path if isinstance(path, Source) else Source.of_path(path)).chunks(1 << 20))
     return io.TextIOWrapper(io.BytesIO(data), encoding_of(data), "replace").read().removeprefix("\ufeff")
