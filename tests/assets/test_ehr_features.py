@@ -12,7 +12,7 @@ from genomics.variants.settings import GenotypeSource
 from orchestration.simulate.ehr import DESIGN, simulate_ehr
 from orchestration.simulate.genotypes import simulate_genotypes
 from warehouse.errors import BlockedError, ConfigError
-from warehouse.features import groups, load, staging
+from warehouse.features import groups, load, pivot, staging
 from warehouse.features.load import load_features
 from warehouse.features.meds import export_meds
 from warehouse.features.settings import EhrDesign
@@ -86,7 +86,7 @@ def test_scoring_and_sql_reproduce_the_stored_features(project):
 
 
 def test_the_dictionary_and_the_lab_account_match_the_table(project):
-    db = project[0].connect()
+    db = project[0].connect(project[2])
     stored = load_features(db, "back-pain")
     assert db.sql("SELECT feature FROM meta.features").pl()["feature"].to_list() == stored.columns[1:]
     assert db.sql(
@@ -95,6 +95,13 @@ def test_the_dictionary_and_the_lab_account_match_the_table(project):
     assert set(stored["race"]) == {"White", "Black or African American", "Asian"}
     kept = db.sql('SELECT count(value) FROM labs."back-pain"').fetchall()[0][0]
     assert kept == stored.select(pl.sum_horizontal("^.*_count$")).sum().item()
+
+
+def test_a_table_written_in_many_blocks_is_the_same(project, monkeypatch):
+    monkeypatch.setattr(pivot, "_CELLS_AT_ONCE", 10_000)
+    run_study(project[0], "blocks", features=EVERYTHING)
+    db = project[0].connect()
+    assert_frame_equal(load_features(db, "blocks"), load_features(db, "back-pain"), check_exact=True)
 
 
 def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):

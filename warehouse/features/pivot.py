@@ -11,7 +11,7 @@ from warehouse import resources
 from warehouse.disclosure import safe_count
 from warehouse.errors import InputError
 
-_CELLS_AT_ONCE = 32_000_000
+_CELLS_AT_ONCE = 16_000_000
 
 
 class Shape(NamedTuple):
@@ -45,7 +45,10 @@ def _block(db: DuckDBPyConnection, values: str, shapes: Sequence[Shape], first: 
     numbers = db.sql(f"SELECT {cell}, value {within} AND value IS NOT NULL").fetchnumpy()
     texts = db.sql(f"SELECT {cell}, category {within} AND category IS NOT NULL").to_arrow_table()
 
-    grid, present = np.zeros((len(shapes), size)), np.zeros((len(shapes), size), bool)
+    # Arrow's pool reuses pages from block to block, and cells that are NULL need no clearing.
+    grid = np.frombuffer(pa.allocate_buffer(len(shapes) * size * 8)).reshape(len(shapes), size)
+    grid[[shape.zero_when_absent or shape.category for shape in shapes]] = 0
+    present = np.zeros(grid.shape, bool)
     for cells, content in (
         (numbers["cell"], numbers["value"]),
         (texts["cell"].to_numpy(), np.arange(len(texts))),

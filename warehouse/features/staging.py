@@ -1,12 +1,14 @@
 """Freezes a study's features on its extract, and stages them with their dictionary."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from warehouse import resources
 from warehouse.cohorts.domains import DOMAINS
 from warehouse.disclosure import safe_count
 from warehouse.feature_tables import FEATURES, WIDE_LIMIT
@@ -75,12 +77,20 @@ def _write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame) ->
     types = {"BIGINT": pa.int64(), "DOUBLE": pa.float64(), "VARCHAR": pa.string()}
     schema = pa.schema([(name, types[kind]) for name, kind, _ in table.columns])
     texts = [name for name, kind, _ in table.columns if kind == "VARCHAR"]
-    part, first = build.new_part(table), 0
-    with pq.ParquetWriter(part, schema, use_dictionary=texts, write_statistics=["person_id"]) as writer:
+    part, first, writing = build.new_part(table), 0, None
+    with (
+        pq.ParquetWriter(part, schema, use_dictionary=texts, write_statistics=["person_id"]) as writer,
+        ThreadPoolExecutor(1) as background,  # the writer has one thread, so the next block is made meanwhile
+    ):
         for block in extraction.wide_blocks(build.db, spec, len(others)):
             ids, *beside = others.slice(first, len(block)).to_arrow().columns
-            writer.write_table(pa.Table.from_arrays([ids, *block.columns, *beside], schema=schema))
             first += len(block)
+            if writing:
+                writing.result()
+            rows = pa.Table.from_arrays([ids, *block.columns, *beside], schema=schema)
+            writing = background.submit(writer.write_table, rows)
+            if resources.threads() == 1 or first == len(others):
+                writing.result()
     build.add(table, part)
 
 

@@ -30,7 +30,7 @@ def _rows(questions: dict[int, Question]) -> str:
                 coalesce(nullif(value_source_concept_id, 0), nullif(value_as_concept_id, 0)) AS answer,
                 nullif(value_as_concept_id, 0) AS standard_answer,
                 coalesce({stated("value_as_string")}, {stated("value_source_value")}) AS text,
-                coalesce(value_as_number, {number_in("text")}) AS number
+                coalesce(value_as_number, CASE WHEN answer IS NULL THEN {number_in("text")} END) AS number
             FROM (
                 SELECT *, unnest(list_distinct([observation_source_concept_id, observation_concept_id]))
                     AS question
