@@ -22,9 +22,16 @@ def build_definitions(root: Path) -> dg.Definitions:
     settings.resources.apply()
     plan = project_plan(project, store)
     parallel = settings.resources.parallel_steps
+    job = dg.define_asset_job(
+        JOB,
+        description="Builds the selected assets; unchanged work is skipped",
+        config={
+            "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}
+        },  # steps print their own progress
+    )
     return dg.Definitions(
         assets=[step_assets(plan, plan.steps[key], status.wanted) for key, status in plan.statuses().items()],
-        jobs=[dg.define_asset_job(JOB, description="Builds the selected assets; unchanged work is skipped")],
+        jobs=[job],
         schedules=[schedule(root, settings.schedule, settings.timezone)] if settings.schedule else [],
         sensors=[file_sensor(root, settings.settle_seconds)] if settings.settle_seconds else [],
         executor=dg.multiprocess_executor.configured({"max_concurrent": parallel})

@@ -44,7 +44,6 @@ def _materialize(plan: Plan, keys: list[str]) -> bool:
             job,
             instance,
             asset_selection=selection(plan, keys),
-            run_config={"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
             tags=process_tag(),
         ) as result,
     ):

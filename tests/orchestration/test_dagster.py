@@ -166,7 +166,7 @@ def test_the_daemon_and_the_browser(root, tool):
         page.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
         page.goto(f"{address}/assets/models/pain/coxph?view=lineage&lineageScope=upstream&lineageDepth=5")
-        expect(page.get_by_text("condition_occurrence").first).to_be_attached()
+        expect(page.get_by_text("observation_period").first).to_be_attached()
         page.goto(f"{address}/assets/features/pain?view=checks&checkDetail=gate")
         expect(page.get_by_text("user_column_values_to_be_between").first).to_be_visible()
         assert until(lambda: built_by(instance, "dagster/sensor_name")) == ["geo/blood", "geo/duplicates"]
