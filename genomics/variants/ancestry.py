@@ -5,50 +5,63 @@ from pathlib import Path
 
 import polars as pl
 
-from warehouse.delimited import read_matrix, read_table
+from warehouse.delimited import read_table
 from warehouse.errors import InputError
+from warehouse.text import numbers
 
 _IDS = ("iid", "sample_id", "person_id", "research_id", "s")
 _GROUPS = ("ancestry", "ancestry_pred", "population", "superpopulation")
-_KNOWN = (*_IDS, *_GROUPS, "pc1", "pc2")
+_COMPONENT = re.compile(r"pc_?(\d+)(_avg)?")
 
 
 def read_ancestry(path: Path) -> pl.DataFrame:
     """`sample_id`, `ancestry` and `components`, with one row for each sample."""
-    table = read_table(path, _KNOWN)
-    names = {re.sub(r"\W+", "_", name.lstrip("#").casefold()): name for name in table.columns}
-    sample = next((names[name] for name in _IDS if name in names), table.columns[0])
-    group = next((names[name] for name in _GROUPS if name in names), None)
-    numbered = {
-        int(m[1]): name for key, name in names.items() if (m := re.fullmatch(r"pc_?(\d+)(_avg)?", key))
-    }
-    if not (group or numbered or "pca_features" in names):
+    table = read_table(path, (*_IDS, *_GROUPS, "pc1", "pc2"))
+    columns = {re.sub(r"\W+", "_", column.name.lstrip("#").casefold()): column for column in table}
+    ids = next((columns[name] for name in _IDS if name in columns), table.to_series(0))
+    groups = next((_groups(columns[name]) for name in _GROUPS if name in columns), None)
+    components = _components(path, columns)
+    if groups is None and components is None:
         raise InputError(f"{path.name} has no column `ancestry` and no `PC1`. Name its columns so.")
-    result = pl.DataFrame({"sample_id": table[sample]}).with_columns(
-        ancestry=table[group].replace(["", "NA"], None) if group else pl.lit(None, pl.String),
-        components=_components(
-            path, table, [numbered[n] for n in sorted(numbered)], names.get("pca_features")
-        ),
+    result = pl.select(
+        sample_id=ids.str.replace(r"^(-?\d+)\.0+$", "${1}"),  # pandas writes ids so when one is blank
+        ancestry=pl.lit(groups, pl.String),
+        components=pl.lit(None, pl.List(pl.Float64)) if components is None else components,
     )
     result = result.drop_nulls("sample_id").unique(maintain_order=True)
     if result["sample_id"].is_duplicated().any():
-        raise InputError(
-            f"{path.name} has different rows for one value of '{sample}'. Keep one for each sample."
-        )
+        raise InputError(f"{path.name} has different rows for one '{ids.name}'. Keep one for each sample.")
     return result
 
 
-def _components(
-    path: Path, table: pl.DataFrame, columns: list[str], packed: str | None
-) -> pl.Series | pl.Expr:
-    if columns:
-        numbers = read_matrix(path, _KNOWN).select(columns)
-        if text := [name for name, kind in numbers.schema.items() if not kind.is_numeric()]:
-            raise InputError(f"Column '{text[0]}' of {path.name} holds text. Components must be numbers.")
-        return numbers.select(pl.concat_list(pl.all().fill_nan(None))).to_series()
-    if packed is None:
-        return pl.lit(None, pl.List(pl.Float64))
+def _groups(cells: pl.Series) -> pl.Series:
+    """`EUR` and `eur` are one group."""
+    group = pl.col(cells.name)
+    return numbers.cleaned(cells).to_frame().select(group.max().over(group.str.to_lowercase())).to_series()
+
+
+def _components(path: Path, columns: dict[str, pl.Series]) -> pl.Series | None:
+    numbered = {
+        int(match[1]): cells for name, cells in columns.items() if (match := _COMPONENT.fullmatch(name))
+    }
+    if numbered:
+        texts = [numbers.cleaned(numbered[number]) for number in sorted(numbered)]
+        every = pl.concat(texts)
+        decimal = numbers.decimal_mark(every)
+        if decimal is None and numbers.needs_decimal_mark(every):
+            raise numbers.ambiguous_mark(path.name)
+        values = [numbers.numbers(cells, decimal or ".").alias(cells.name) for cells in texts]
+        for cells, parsed in zip(texts, values, strict=True):
+            if parsed.is_finite().sum() < cells.count():
+                raise InputError(
+                    f"Column '{cells.name}' of {path.name} holds text. Components must be numbers."
+                )
+        return pl.select(pl.concat_list(values)).to_series()
+    if "pca_features" not in columns:
+        return None
     try:
-        return table[packed].str.json_decode(pl.List(pl.Float64))
+        return columns["pca_features"].str.json_decode(pl.List(pl.Float64))
     except pl.exceptions.PolarsError:
-        raise InputError(f"Column '{packed}' of {path.name} must hold lists such as [0.1, -0.02].") from None
+        raise InputError(
+            f"Column pca_features of {path.name} must hold lists such as [0.1, -0.02]."
+        ) from None

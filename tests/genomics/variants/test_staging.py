@@ -67,12 +67,12 @@ def test_two_samples_of_one_person_block(store):
 @pytest.mark.parametrize(
     "text",
     [
-        "person_id,Ancestry,PC2,PC1\n1,afr,0.5,-0.25\n2,eur,1.5,0.125\n",
+        "PC2,person_id,Ancestry,PC1\n0.5,1.0,afr,-0.25\n1.5,2,EUR,0.125\n1.5,2,eur,0.125\n",
         "person_id;ancestry;PC1;PC2\n1;afr;-0,25;0,5\n2;eur;0,125;1,5\n",
         "#FID\tIID\tPC1\tPC2\tancestry\n0\t1\t-0.25\t0.5\tafr\n0\t2\t0.125\t1.5\teur\n",
         "research_id\tancestry_pred\tpca_features\n1\tafr\t[-0.25, 0.5]\n2\teur\t[0.125, 1.5]\n",
     ],
-    ids=["plain", "decimal commas", "plink", "all of us"],
+    ids=["untidy", "decimal commas", "plink", "all of us"],
 )
 def test_ancestry_tables(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
