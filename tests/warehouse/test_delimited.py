@@ -95,6 +95,11 @@ def test_text_stays_text_and_repeated_names_are_numbered():
     assert (table.columns, table.rows()) == (["a", "a_2", "b"], [("NA", "250.00", "None"), ("x", None, None)])
 
 
+def test_line_breaks_in_quoted_names_and_cells():
+    table = read_table(of('id;"disease\nstate"\n1;"a, b\nc, d\ne, f"\n2;g\n'))
+    assert (table.columns, table.rows()) == (["id", "disease state"], [("1", "a, b\nc, d\ne, f"), ("2", "g")])
+
+
 def test_a_table_with_no_header():
     assert read_table(of("\ufeffp1\tA\np2\tB\n"), header=False).rows() == [("p1", "A"), ("p2", "B")]
 

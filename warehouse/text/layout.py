@@ -1,6 +1,7 @@
 """Working out how a text table is laid out, from its first lines."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -18,6 +19,8 @@ SAMPLE_LINES = 300
 MAX_SAMPLE_BYTES = 16 << 20
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 _FILLER = re.compile(r"\x1a?|```\w*|\(\d+ rows?( affected)?\)")
+_QUOTED_CELL = re.compile(r'(?<![^\t,;|\r\n])"(?:[^"]++|"")*+"(?![^\t,;|\r\n])')
+_BREAK = "\ue000"
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 csv.field_size_limit(1 << 30)
@@ -33,7 +36,7 @@ class Layout:
     quote: str = '"'
     """Empty where quotes are ordinary characters, as in Athena's vocabularies."""
     skip: int = 0
-    """The lines above the header."""
+    """The lines above the header, or above its last line if a name holds a line break."""
     header_short: bool = False
     """The header lacks a name for the first field, as R writes row names."""
     decimal: str = "."
@@ -72,7 +75,7 @@ def is_filler(fields: list[str]) -> bool:
 def sniff_text(source: Source, known: Collection[str] = ()) -> Layout:
     """A table's layout. Names in `known` mark the header, where the caller expects some."""
     text, encoding = _first_lines(source)
-    lines = LINE_END.split(text)[:SAMPLE_LINES]
+    lines, last_lines = _records(text)
     if all(is_filler([line.strip(SEPARATORS + " ")]) for line in lines):
         return Layout(encoding=encoding)
     separator = _separator(lines)
@@ -80,7 +83,7 @@ def sniff_text(source: Source, known: Collection[str] = ()) -> Layout:
     rows = [split(line, separator, quote) for line in lines]
     rows = [[] if is_filler(row) or row[0].lower().startswith("sep=") else row for row in rows]
     skip, names = _known_header(lines, rows, known) or _likely_header(rows)
-    body = [row for row in rows[skip + 1 :] if row]
+    body, skip = [row for row in rows[skip + 1 :] if row], last_lines[skip]
     width = _usual_width(body) if body else len(names)
     short = width == len(names) + 1 and any(row[-1] for row in body if len(row) == width)
     names = [""] * short + names
@@ -112,6 +115,14 @@ def _first_lines(source: Source) -> tuple[str, str]:
     if end < 0:
         raise InputError(f"{source.name} has a line of over {size >> 20} MiB, which is the limit.")
     return text[:end], encoding
+
+
+def _records(text: str) -> tuple[list[str], list[int]]:
+    """The first records, each as one line even where a quoted cell holds line breaks, and where each ends."""
+    joined = _QUOTED_CELL.sub(lambda cell: LINE_END.sub(_BREAK, cell[0]), text)
+    lines = LINE_END.split(joined, SAMPLE_LINES)[:SAMPLE_LINES]
+    ends = itertools.accumulate(line.count(_BREAK) + 1 for line in lines)
+    return [line.replace(_BREAK, " ") for line in lines], [end - 1 for end in ends]
 
 
 def _usual_width(rows: list[list[str]]) -> int:

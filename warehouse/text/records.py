@@ -153,11 +153,16 @@ def _record(lines: list[str], start: int, layout: Layout) -> tuple[list[str], in
     except csv.Error:
         lenient = split(line, separator)
         return (lenient if len(lenient) in widths and line.count('"') % 2 == 0 else plain), 1
-    taken = lines[start : start + span]
-    rows_in_their_own_right = all(other.count(separator) + 1 in widths for other in (taken[0], taken[-1]))
-    if span > 1 and (rows_in_their_own_right or len(fields) not in widths):
+    if span > 1 and (len(fields) not in widths or _are_rows(line, lines[start + span - 1], layout)):
         return plain, 1
     return fields, span
+
+
+def _are_rows(first: str, last: str, layout: Layout) -> bool:
+    """Whether two lines that a pair of quotes joins are each a row, as with `"edoxaban` and `casters 5"`."""
+    rows = [line.split(layout.separator) for line in (first, last)]
+    whole = all(len(row) in (len(layout.columns), layout.named) and row[0].strip() for row in rows)
+    return whole and rows[0][0].strip('"-').isdigit() == rows[1][0].strip('"-').isdigit()
 
 
 def stripped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
