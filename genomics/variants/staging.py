@@ -22,18 +22,14 @@ from warehouse.errors import InputError
 from warehouse.store.build import Build
 
 _CALLS_PER_ROW_GROUP = 2_000_000
+# Names are unnested beside the codes. In a join, DuckDB would hash the calls, taking them for few rows.
 _GENOTYPES_VIEW = """
 CREATE OR REPLACE VIEW variants.genotypes AS
-SELECT sample_id, chrom, pos, ref, genotype, phased
+SELECT sample_id, chrom, pos, ref, genotypes[code] AS genotype, phased[code] AS phased
 FROM (
-    SELECT chrom, pos, ref, genotypes[code] AS genotype, phased[code] AS phased, sample_index
-    FROM (
-        SELECT chrom, pos, ref, genotypes, phased, unnest(codes) AS code,
-               generate_subscripts(codes, 1) AS sample_index
-        FROM variants.calls
-    )
+    SELECT chrom, pos, ref, genotypes, phased, unnest(names) AS sample_id, unnest(codes) AS code
+    FROM variants.calls, (SELECT list(sample_id ORDER BY sample_index) AS names FROM variants.samples)
 )
-JOIN variants.samples USING (sample_index)
 """
 _PERSON_ID = "CASE WHEN regexp_full_match(sample_id, '-?[0-9]+') THEN TRY_CAST(sample_id AS BIGINT) END"
 
