@@ -36,7 +36,7 @@ class Record:
         if count != 0:
             self.decisions.append({"topic": topic, "decision": decision, "count": count})
             if tell:
-                self.notices.append(decision + ("." if count is None else f" ({count:,})."))
+                self.notices.append(decision + ("." if count is None else f" (n = {count:,})."))
 
 
 @dataclass
@@ -137,22 +137,27 @@ def _probes(file: SeriesFile, ids: pl.Series, platform: str | None, record: Reco
                 f"{cause}. Its own are such as {', '.join(file.annotation['probe'][1:4])}. Give the series' own "
                 "platform, or none if its rows are genes already."
             )
-    own = ", ".join(geo_values(file.sheet, "platform_id")) if file.format != "table" else ""
+    own = (
+        ", ".join(geo_values(file.sheet, "platform_id"))
+        if _is_array(file) and not file.has_cpg_sites()
+        else ""
+    )
     advice = f". For genes, set `platform:` to an annotation of {own}" if own else ""
     record.add("probe_rule", f"With no annotation, a row's id serves as its gene{advice}", tell=bool(own))
     return plain_rows(ids, file.id_header, file.names)
+
+
+def _is_array(file: SeriesFile) -> bool:
+    """GEO gives sequenced samples the type SRA."""
+    kinds = geo_values(file.sheet, "type")
+    return bool(kinds) and set(kinds) <= {"RNA", "genomic"} and "table" not in file.format
 
 
 def _scales(file: SeriesFile, source: SeriesSource, record: Record) -> list[Scale]:
     if stated := source.scale or ("linear" if "MAS5" in file.format else None):
         record.add("scale", f"{stated}, as stated", len(file.samples))
         return [stated] * len(file.samples)
-    kinds = geo_values(file.sheet, "type")
-    found = scales.find_scales(
-        file.values,
-        array=bool(kinds) and set(kinds) <= {"RNA", "genomic"} and file.format != "table",
-        file=file.name,
-    )
+    found = scales.find_scales(file.values, array=_is_array(file), file=file.name)
     counts = Counter(found)
     for scale, count in counts.items():
         record.add("scale", f"{scale}, from the values", count)

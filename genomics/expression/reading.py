@@ -8,10 +8,12 @@ import polars as pl
 from genomics.expression.affymetrix import cel
 from genomics.expression.formats import series_matrix, soft
 from genomics.expression.formats.annotation import platform_of, read_annotation
+from genomics.expression.formats.bundle import is_bundle
 from genomics.expression.formats.cel_files import read_cel_files
 from genomics.expression.formats.geo_fields import geo_values
 from genomics.expression.formats.geo_text import opening
 from genomics.expression.formats.sample_columns import match_columns
+from genomics.expression.formats.sample_files import read_sample_files
 from genomics.expression.formats.series_file import SeriesFile, Sheet
 from genomics.expression.formats.table import read_sheet, read_value_table
 from genomics.expression.ncbi import ACCESSION, Geo
@@ -81,9 +83,14 @@ def _read_values(
     platform: str | None,
     progress: Callable[[str], None],
 ) -> SeriesFile:
-    head = b"" if path.is_dir() else Source.of_path(path).head(262)
-    if path.is_dir() or head.startswith(cel.MAGIC) or head.endswith(b"ustar"):
-        return read_cel_files(path, root / source.cdf if source.cdf else None, sheet, progress)
+    if source.cdf:
+        return read_cel_files(path, root / source.cdf, sheet, progress)
+    if is_bundle(path):
+        return read_sample_files(path, sheet, source.columns)
+    if Source.of_path(path).head(8).startswith(cel.MAGIC):
+        raise ConfigError(
+            f"{path.name} is a CEL file, which needs its chip's layout. Add `cdf:` with its .CDF file."
+        )
     text = as_text(Source.of_path(path))
     file = _read_geo(text, platform, values=True)
     if file is None:
@@ -111,4 +118,4 @@ def _needs_annotation(file: SeriesFile) -> bool:
     """A sequencer's platform lists no genes, and CpG sites are features in their own right."""
     if file.holds_platform or geo_values(file.sheet, "type") == ["SRA"]:
         return False
-    return file.ids.str.contains(r"^cg\d{8}").sum() < len(file.ids) / 2
+    return len(file.ids) > 0 and not file.has_cpg_sites()

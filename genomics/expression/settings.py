@@ -29,7 +29,7 @@ class SeriesSource(Settings):
     """A series of expression or methylation samples. With no `path`, it is downloaded from GEO once."""
 
     path: str | None = None
-    """A series matrix, a SOFT file, a table with a column for each sample, or CEL files (folder or tar)."""
+    """A series matrix, a SOFT file, a table with a column for each sample, or a folder or tar of their files."""
     samples: str | None = None
     """The sample fields: a table whose first column holds the sample ids, a series matrix or a SOFT file."""
     platform: str | None = None

@@ -49,6 +49,44 @@ class SeriesFile:
     supplements: list[str] = field(default_factory=list)
     """The addresses of the series' supplementary files."""
 
+    def has_cpg_sites(self) -> bool:
+        """Whether most rows are an Illumina methylation array's."""
+        return self.ids.str.contains(r"^cg\d{8}").sum() > len(self.ids) / 2
+
+
+class Columns:
+    """Samples that come one at a time, each with its own row ids."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.ids = pl.Series(dtype=pl.String)
+        self.columns: dict[str, np.ndarray] = {}
+
+    def add(self, sample: str, ids: pl.Series, values: pl.Series) -> None:
+        """Take a sample, which may list other rows than the earlier ones, or the same in another order."""
+        if not self.columns:
+            self.ids = ids
+        if not ids.equals(self.ids):
+            own = _numbered(ids).with_columns(value=values)
+            both = _numbered(self.ids).join(
+                own, ["id", "repeat"], "full", coalesce=True, maintain_order="left_right"
+            )
+            self.ids, values = both["id"], both["value"]
+        self.columns[sample] = values.to_numpy()
+        check_size(self.file, len(self.ids) * len(self.columns))
+
+    def matrix(self) -> np.ndarray:
+        """Rows by samples. The columns are given up as they are copied."""
+        values = np.empty((len(self.ids), len(self.columns)), order="F")
+        for at, sample in enumerate(list(self.columns)):
+            column = self.columns.pop(sample)
+            values[: len(column), at], values[len(column) :, at] = column, np.nan
+        return values
+
+
+def _numbered(ids: pl.Series) -> pl.DataFrame:
+    return ids.to_frame("id").with_columns(repeat=pl.int_range(pl.len()).over("id"))
+
 
 def check_size(name: str, cells: int) -> None:
     """Refuse a matrix that would not leave room to work on it."""

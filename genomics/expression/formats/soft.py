@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 
 from genomics.expression.formats.annotation import annotation_of, useful_columns
 from genomics.expression.formats.geo_fields import sheet_of
 from genomics.expression.formats.geo_text import Scanner, scan, text_columns, value_rows
-from genomics.expression.formats.series_file import SeriesFile, check_size
+from genomics.expression.formats.series_file import Columns, SeriesFile
 from warehouse.delimited import Source, parse_numbers
 from warehouse.errors import ConfigError, InputError, choices
 
@@ -34,14 +33,12 @@ class _Entity:
         return next(iter(self.all(key)), "")
 
 
-class _Tables:
+class _Tables(Columns):
     """The tables of the chosen platform, gathered as they go by."""
 
     def __init__(self, file: str) -> None:
-        self.file = file
+        super().__init__(file)
         self.platforms: dict[str, pl.DataFrame] = {}
-        self.ids = pl.Series(dtype=pl.String)
-        self.columns: dict[str, np.ndarray] = {}
         self.names: pl.Series | None = None
 
     def add_sample(self, sample: str, header: list[str], blocks: Iterator[bytes]) -> None:
@@ -56,23 +53,7 @@ class _Tables:
         values = cells.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count():
             values = parse_numbers(cells.alias(sample), self.file)
-        if not self.columns:
-            self.ids = ids
-        self.columns[sample] = values.to_numpy() if ids.equals(self.ids) else self._aligned(ids, values)
-        check_size(self.file, len(self.ids) * len(self.columns))
-
-    def _aligned(self, ids: pl.Series, values: pl.Series) -> np.ndarray:
-        """Samples may list other probes, or the same in another order."""
-
-        def numbered(probes: pl.Series) -> pl.DataFrame:
-            return probes.to_frame("id").with_columns(repeat=pl.int_range(pl.len()).over("id"))
-
-        own = numbered(ids).with_columns(value=values)
-        both = numbered(self.ids).join(
-            own, ["id", "repeat"], "full", coalesce=True, maintain_order="left_right"
-        )
-        self.ids = both["id"]
-        return both["value"].to_numpy()
+        self.add(sample, ids, values)
 
     def add_dataset(self, header: list[str], blocks: Iterator[bytes]) -> None:
         """The `_full` form has annotation columns after the samples."""
@@ -83,13 +64,6 @@ class _Tables:
         leading, values = value_rows(rows, header[:width], self.file, first=2)
         self.ids, self.names = leading.get_columns()
         self.columns = dict(zip(header[2:width], values.T, strict=True))
-
-    def matrix(self) -> np.ndarray:
-        values = np.empty((len(self.ids), len(self.columns)), order="F")
-        for at, sample in enumerate(list(self.columns)):
-            column = self.columns.pop(sample)
-            values[: len(column), at], values[len(column) :, at] = column, np.nan
-        return values
 
 
 def read_soft(source: Source, platform: str | None, *, values: bool = True) -> SeriesFile:

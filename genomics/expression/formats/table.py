@@ -102,10 +102,10 @@ def _row_ids_first(table: pl.DataFrame, sheet: Sheet, file: str) -> list[str]:
     """The columns. Where the first is a sample's, the table's only column of text holds the ids."""
     first = table.to_series().cast(pl.String)
     decimals = first.str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").sum() > len(first) / 2
-    a_sample = _is_numeric(first) and (first.name in sheet.samples or accession(first.name))
+    a_sample = is_numeric(first) and (first.name in sheet.samples or accession(first.name))
     if first.count() and not decimals and not a_sample:
         return table.columns
-    text = [column.name for column in table.get_columns()[1:] if not _is_numeric(column)]
+    text = [column.name for column in table.get_columns()[1:] if not is_numeric(column)]
     if len(text) != 1:
         raise InputError(
             f"The first column of {file} is empty or holds values. It must hold the gene or probe ids."
@@ -147,7 +147,7 @@ def _samples_are_rows(table: pl.DataFrame, sheet: Sheet) -> bool:
 def _transposed(table: pl.DataFrame, file: str) -> pl.DataFrame:
     table = table.drop_nulls(table.columns[0])
     samples = table.to_series()
-    genes = [column.name for column in table.get_columns()[1:] if _is_numeric(column)]
+    genes = [column.name for column in table.get_columns()[1:] if is_numeric(column)]
     if not genes:
         raise InputError(
             f"{file} has a row for each sample and no values. If it holds their fields, give it as `samples:`."
@@ -160,7 +160,7 @@ def _transposed(table: pl.DataFrame, file: str) -> pl.DataFrame:
     return values.insert_column(0, pl.Series("gene", genes))
 
 
-def _is_numeric(column: pl.Series) -> bool:
+def is_numeric(column: pl.Series) -> bool:
     """A sample's column stays one when a few of its cells are not numbers: those are then an error."""
     if column.dtype != pl.String:
         return True
@@ -180,7 +180,7 @@ def _choose_samples(
         if name not in table.columns:
             raise ConfigError(f"{file} has no column '{name}'. {choices(name, table.columns[1:])}")
     listed = set(sheet.samples)
-    numeric = columns or [name for name in table.columns[1:] if name in listed or _is_numeric(table[name])]
+    numeric = columns or [name for name in table.columns[1:] if name in listed or is_numeric(table[name])]
     matched = match_columns(numeric, sheet, file)
     others = [name for name in numeric if name not in matched and (columns or not is_annotation(name))]
     if sheet.samples and not matched:

@@ -74,5 +74,8 @@ def test_a_cut_tar_and_the_wrong_chip_are_refused(shared_data, tmp_path):
     for end in (whole.index(b"GSM2.CEL"), len(whole) // 4):
         with pytest.raises(InputError, match="incomplete"):
             read(write(tmp_path, "RAW.tar", whole[:end]), cdf=cdf)
+    with pytest.raises(InputError, match="not the layout"):  # another chip of the same size
+        read(tmp_path / "GSM900000001.CEL", cdf=cdf.rename(cdf.with_name("Synthetic-B.CDF")))
+    cdf = cdf.with_name("Synthetic-B.CDF")
     with pytest.raises(InputError, match=r"not the layout of the arrays in affy \(Test3\)"):
         read(shared_data / "geo/affy", cdf=cdf)

@@ -1,9 +1,11 @@
+import gzip
+
 import numpy as np
 import pytest
 
 from tests.genomics.expression.examples import MATRIX, write
 from tests.genomics.expression.references import read
-from warehouse.errors import InputError
+from warehouse.errors import ConfigError, InputError
 
 SHEET = "id,label\nS-1,SLE\nS-2,control\n"
 TABLES = {
@@ -82,6 +84,18 @@ def test_a_sample_table_adds_to_a_matrix(tmp_path):
 def test_what_cannot_be_read_names_its_cause(tmp_path, table, sheet, message):
     with pytest.raises(InputError, match=message):
         read(write(tmp_path, "t.csv", table), samples=write(tmp_path, "s.csv", sheet))
+
+
+def test_a_table_for_each_sample(tmp_path):
+    (folder := tmp_path / "RAW").mkdir()
+    write(folder, "GSM2_second.counts.txt.gz", gzip.compress(b"A\t10\nB\t20\n__no_feature\t5\n"))
+    write(folder, "GSM1_first.tsv", "# featureCounts\nGeneid\tLength\tout/first.bam\nB\t900\t2\nA\t800\t1\n")
+    file = read(folder, samples=write(tmp_path, "m.txt", MATRIX))
+    assert (file.samples, file.ids.to_list()) == (["GSM1", "GSM2"], ["B", "A", "__no_feature"])
+    np.testing.assert_array_equal(file.values, [[2, 20], [1, 10], [np.nan, 5]])
+    write(folder, "GSM3.genes.results", "gene_id\texpected_count\tTPM\nA\t3\t0.5\n")
+    with pytest.raises(ConfigError, match="expected_count, TPM"):
+        read(folder)
 
 
 def test_real_supplementary_tables(shared_data):
