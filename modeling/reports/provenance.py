@@ -63,10 +63,8 @@ def methods_section(published: Published, libraries: Sequence[str]) -> Section:
     )
     if seeds:
         closing += f" The random seed was {listing(seeds)}."
-    steps = [[version.key, version.id, version.facts.get("seed", "")] for version in versions]
+    steps = [[version.key, version.id] for version in versions]
     note = (
         "A version is a digest of the step's files, settings and code. meta.lineage lists each file's digest."
     )
-    return Section(
-        "Methods", [*accounts, closing, Grid("Data versions", ["Step", "Version", "Seed"], steps, note)]
-    )
+    return Section("Methods", [*accounts, closing, Grid("Data versions", ["Step", "Version"], steps, note)])

@@ -38,7 +38,7 @@ def section(published: Published) -> Section:
     train = published.rows(STUDY_SAMPLES, role="train").filter(pl.col("left_out").is_null())
     measured = "methylation" if published.facts("features").get("scale") == "beta" else "gene expression"
     opening = (
-        f"The study tells {listing(classes[1:])} from {classes[0]} by {measured}. It learned from "
+        f"The study tells {listing(classes[1:])} from {classes[0]} by {measured}. Its training data is "
         f"{len(train):,} samples of {train['subject_group'].n_unique():,} subjects in the series "
         f"{listing(distinct(train['series']))}."
     )

@@ -102,7 +102,7 @@ def _types(cells: pl.DataFrame) -> Sheet:
         x, y = cells.filter(cell_type=name)["x", "y"].to_numpy().T
         sheet.axes.plot(x, y, color=colour(at % 6) if at < len(named) else PALE, **_dots(len(cells), 250))
         if at < len(named):
-            plate = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}
+            plate = {"boxstyle": "circle,pad=0.35", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}
             sheet.write(*sheet.place(np.median(x), np.median(y)), str(at + 1), bbox=plate)
     return sheet
 

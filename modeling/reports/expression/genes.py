@@ -120,7 +120,11 @@ def correlation_blocks(published: Published, kind: str, title: str) -> Iterator[
         (other, gene): (rho, fdr) for gene, other, rho, fdr in pairs["gene", "other", "rho", "fdr"].rows()
     }
     cells = np.array([[found.get((other, gene), (np.nan, 1)) for gene in genes] for other in others])
-    marks = np.where(cells[..., 1] < 0.05, "*", "").tolist()
+    roomy = len(genes) <= 5
+    marks = [
+        [number(rho) * (roomy and not np.isnan(rho)) + "*" * int(fdr < 0.05) for rho, fdr in row]
+        for row in cells
+    ]
     sheet = plots.matrix(others, genes, cells[..., 0], ("Spearman's rho", -1, 1), texts=marks, pitch=18)
     caption = "All classes together; results.correlations has each class alone too. * FDR below 0.05."
     yield Chart(f"correlation_{kind}", title, caption, sheet)
