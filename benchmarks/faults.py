@@ -20,7 +20,7 @@ KILLS = 50
 _WHOLE = """
 SELECT (SELECT count(*) FROM cohorts.pain) = (SELECT count(*) FROM features.pain),
     (SELECT count(*) FROM omop.measurement)
-        = (SELECT sum(loaded) FROM quality.source_files WHERE table_name LIKE '%measurement'),
+        = (SELECT sum(rows_loaded) FROM quality.source_files WHERE table_name LIKE '%measurement'),
     (SELECT count(DISTINCT source_version) = 1 AND count(DISTINCT step) = 2 FROM meta.lineage
         WHERE source = 'features/pain' AND version IN (SELECT model_version FROM results.predictions))
 """
