@@ -10,6 +10,7 @@ setup: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt --compile-bytecode -e ".[dev]"
+	$(BIN)/python -m compileall -q orchestration assets modeling genomics expectations warehouse
 	touch $@
 
 demo: setup
