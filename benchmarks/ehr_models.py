@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from lifelines import CoxPHFitter
+from threadpoolctl import threadpool_limits
 
 from assets.ehr_sources import with_subgroups
 from benchmarks import harness
@@ -90,6 +91,7 @@ def cox_fit(root: str, solver: str) -> float:
     y = people.follow_up
     design = np.ascontiguousarray(Covariates(people.features).fit_transform(people.X, y["event"]))
     frame = pd.DataFrame(design).add_prefix("x").assign(days=y["duration"], event=y["event"])
+    threadpool_limits(1, "blas")  # as within a fold
     started = time.perf_counter()
     if solver == "lifelines":
         CoxPHFitter(penalizer=16 / design.var(axis=0, ddof=1) / len(y)).fit(frame, "days", "event")

@@ -108,7 +108,7 @@ def bootstrap(
     return rows
 
 
-def ranking(case: np.ndarray, score: np.ndarray) -> Statistics:
+def ranking(case: np.ndarray, score: np.ndarray, *, auprc: bool = True) -> Statistics:
     """auc, and auprc as average precision. The scores are sorted once for all resamples."""
     order = np.argsort(-score, kind="stable")
     cases, controls = order[case[order]], order[~case[order]]
@@ -117,15 +117,15 @@ def ranking(case: np.ndarray, score: np.ndarray) -> Statistics:
     found = np.searchsorted(-score[cases], -score[cases], "right")
 
     def statistics(resamples: np.ndarray) -> dict[str, np.ndarray]:
-        own = resamples[:, cases]
-        true, false = _running(own), _running(resamples[:, controls])
-        beaten = (own * (false[:, above] + false[:, level])).sum(axis=1) / 2
-        hits = true[:, found]
-        precision = hits / np.maximum(hits + false[:, level], 1e-300)
-        return {
-            "auc": 1 - beaten / (true[:, -1] * false[:, -1]),
-            "auprc": np.where(false[:, -1] > 0, (own * precision).sum(axis=1) / true[:, -1], np.nan),
-        }
+        own, false = resamples.take(cases, axis=1), _running(resamples.take(controls, axis=1))
+        total, passed = own.sum(axis=1), false.take(level, axis=1)
+        beaten = (own * (false.take(above, axis=1) + passed)).sum(axis=1) / 2
+        areas = {"auc": 1 - beaten / (total * false[:, -1])}
+        if auprc:
+            hits = _running(own).take(found, axis=1)
+            precision = (own * hits / np.maximum(hits + passed, 1e-300)).sum(axis=1) / total
+            areas["auprc"] = np.where(false[:, -1] > 0, precision, np.nan)
+        return areas
 
     return statistics
 

@@ -72,7 +72,9 @@ def eliminate(
             if methods != ["gain"]:
                 shap = boosting.shap_values(booster, boosting.matrix(sample, model.features_, columns))
                 merit |= sign_metrics(shap[:, :-1], y[ranked], weight[ranked])
-            margin = boosting.margin(booster, boosting.matrix(unseen, model.features_, columns))
+            margin = booster.inplace_predict(
+                unseen[:, columns], predict_type="margin", validate_features=False
+            )
             for method in methods:
                 stages[method].append(Stage(columns, margin))
                 order[method] = columns[np.lexsort((-merit["gain"], -merit[method]))]

@@ -8,11 +8,14 @@ import polars as pl
 
 from modeling.ehr import boosting, tables
 from modeling.ehr.elimination import METHODS, Stage, eliminate, sign_metrics, sizes
-from modeling.ehr.evaluation import BREAKDOWN_REPLICATES, NESTED, Nested, Scored, record_signature
+from modeling.ehr.evaluation import NESTED, Nested, Scored, record_signature
 from modeling.ehr.results import PART_ROWS, Results
 from modeling.ehr.trees import BoostedRisk
 from modeling.folds import in_parallel
 from modeling.metrics import Row, auc, bootstrap, ranking
+
+_CURVE_REPLICATES = 200
+_EXPLAINED_AT_ONCE = 2000
 
 
 def record_shap(results: Results, name: str, nested: Nested[BoostedRisk]) -> None:
@@ -22,8 +25,15 @@ def record_shap(results: Results, name: str, nested: Nested[BoostedRisk]) -> Non
     used = np.flatnonzero(gain)
     if not len(used):
         return
-    values, base = model.contributions(people.X)
-    values, columns = values[:, used], model.columns_[used]
+
+    def explain(block: np.ndarray) -> tuple[np.ndarray, float]:
+        values, base = model.contributions(block)
+        return values[:, used], base
+
+    blocks = np.array_split(people.X, -(-len(people) // _EXPLAINED_AT_ONCE))
+    explained = in_parallel(explain, blocks, matrix_bytes=blocks[0].nbytes)
+    values, base = np.concatenate([values for values, _ in explained]), explained[0][1]
+    columns = model.columns_[used]
     names = [people.features[column].name for column in columns]
     step = max(1, PART_ROWS // len(people))
     for first in range(0, len(used), step):
@@ -57,29 +67,35 @@ def record_elimination(results: Results, name: str, nested: Nested[BoostedRisk])
         return eliminate(model, X[~out], y[~out], weight[~out], X[out], counts)
 
     paths = in_parallel(run, nested.folds, matrix_bytes=X.nbytes)
-    curves = {}
-    for method in METHODS:
-        for place, count in enumerate(counts):
-            margin, kept = np.empty(len(y)), Counter[int]()
-            for (out, _), path in zip(nested.folds, paths, strict=True):
-                margin[out] = path[method][place].margin
-                kept.update(path[method][place].columns.tolist())
-            curves[f"{method} {count}"] = ranking(y, margin)
-            survivors = {
-                "feature": [people.features[column].name for column in kept],
-                "share_of_folds": [times / len(paths) for times in kept.values()],
-            }
-            results.add(tables.SURVIVORS, survivors, model=name, method=method, features=count)
-    rows = bootstrap(
-        lambda resamples: {stage: curve(resamples)["auc"] for stage, curve in curves.items()},
-        len(y),
-        weight=weight,
-        replicates=BREAKDOWN_REPLICATES,
+    held = np.concatenate([np.flatnonzero(out) for out, _ in nested.folds])
+
+    def measure(method: str) -> list[Row]:
+        margins = (
+            np.concatenate([path[method][place].margin for path in paths]) for place in range(len(counts))
+        )
+        areas = [ranking(y[held], margin, auprc=False) for margin in margins]
+        rows = bootstrap(
+            lambda resamples: {
+                str(count): area(resamples)["auc"] for count, area in zip(counts, areas, strict=True)
+            },
+            len(y),
+            weight=weight[held],
+            replicates=_CURVE_REPLICATES,
+        )
+        return [row | {"method": method, "features": int(row["metric"]), "metric": "auc"} for row in rows]
+
+    curves = in_parallel(measure, METHODS, matrix_bytes=0)
+    results.add(tables.ELIMINATION, [row for rows in curves for row in rows], model=name)
+    kept = Counter(
+        (method, count, people.features[column].name)
+        for method in METHODS
+        for path in paths
+        for count, stage in zip(counts, path[method], strict=True)
+        for column in stage.columns.tolist()
     )
-    for row in rows:
-        method, left = row["metric"].split()
-        row |= {"method": method, "features": int(left), "metric": "auc"}
-    results.add(tables.ELIMINATION, rows, model=name)
+    rows = [(*key, times / len(paths)) for key, times in kept.items()]
+    columns = ("method", "features", "feature", "share_of_folds")
+    results.add(tables.SURVIVORS, dict(zip(columns, zip(*rows, strict=True), strict=True)), model=name)
 
 
 def record_thresholds(

@@ -15,8 +15,9 @@ from modeling.ehr.results import Results
 from modeling.ehr.settings import CoxOptions
 from modeling.ehr.survival import censoring_weights, concordance, status_at
 from modeling.ehr.variants import FEWEST_PER_CLASS, Study, Variant, plan_variants
-from modeling.metrics import Statistics, bootstrap
+from modeling.metrics import Row, Statistics, bootstrap
 from modeling.tables import BREAKDOWNS, METRICS
+from warehouse.disclosure import is_small
 
 _USUAL_HORIZONS = (365, 1095, 1825)
 _AT_HORIZONS = ("auc", "auprc", "brier", "calibration_slope", "calibration_intercept")
@@ -150,16 +151,22 @@ def _explain(
             results.add(
                 METRICS, bootstrap(concordance(y, fitted, ones), len(y)), model=name, evaluation=PAPER
             )
-    if penalised := [row["term"] for row in rows if "no finite estimate" in (row["note"] or "")]:
-        study.notice(f"{name} penalises {_listed(penalised)}, which would have no finite hazard ratio.")
-    if changing := [row["term"] for row in rows if row.get("ph_p_value", 1) < 0.05 / len(rows)]:
+    if penalised := [row for row in rows if "no finite estimate" in (row["note"] or "")]:
         study.notice(
-            f"In {name}, the hazard ratio of {_listed(changing)} changes with time, and is an average."
+            f"{name} penalises {_listed(penalised, len(people))}, which would have no finite hazard ratio."
+        )
+    if changing := [row for row in rows if row.get("ph_p_value", 1) < 0.05 / len(rows)]:
+        study.notice(
+            f"In {name}, the hazard ratio of {_listed(changing, len(people))} changes with time, and is an "
+            "average."
         )
 
 
-def _listed(terms: list[str]) -> str:
-    return ", ".join(terms[:5]) + (f" and {len(terms) - 5} more terms" if len(terms) > 5 else "")
+def _listed(rows: list[Row], people: int) -> str:
+    """A notice reaches the report, where naming a term that few people have would tell of their outcomes."""
+    named = [row["term"] for row in rows if not (is_small(row["n"]) or is_small(people - row["n"]))][:5]
+    rest = ["some terms in results.hazard_ratios"] if len(named) < len(rows) else []
+    return ", ".join(named + rest)
 
 
 def _methods(study: Study, options: CoxOptions, headline: Nested[CoxRisk]) -> str:

@@ -6,7 +6,7 @@ from scipy.special import logit
 from sklearn.model_selection import cross_val_score
 
 from modeling.ehr.codebook import Feature
-from modeling.ehr.elimination import sign_metrics
+from modeling.ehr.elimination import eliminate, sign_metrics
 from modeling.ehr.model import load
 from modeling.ehr.settings import CoxOptions, XgboostOptions
 from modeling.ehr.train_cox import train_cox
@@ -83,6 +83,14 @@ def test_planted_features_survive_elimination(trained):
     left = trained["xgboost"][1]["elimination_features"].filter(model="xgboost", share_of_folds=1)
     assert set(left.filter(method="gain", features=2)["feature"]) == {"crp", "uveitis"}
     assert set(left.filter(method="shap_auc", features=1)["feature"]) == {"crp"}
+
+
+def test_elimination_starts_from_the_fitted_trees_with_their_categories(data):
+    people = study_of(*data[:3]).people.sequenced().labelled()
+    y, weight = people["label"] == 1, people["label_weight"]
+    model = BoostedRisk(people.features, depths=(3,)).fit(people.X, y, weight)
+    stages = eliminate(model, people.X, y, weight, people.X, [len(model.columns_), 2])
+    np.testing.assert_allclose(stages["gain"][0].margin, model.margin(people.X), atol=1e-6)
 
 
 def test_the_threshold_table_counts_the_labs_that_each_completeness_keeps(trained):
@@ -213,3 +221,13 @@ def test_the_trees_are_an_estimator_that_reads_categories_and_missing_values():
     y = np.isin(codes, [0, 2])
     model = BoostedRisk([Feature("answer", "surveys", levels=["a", "b", "c"])], depths=(1,))
     assert cross_val_score(model, codes[:, None], y, cv=2).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(("people", "named"), [(8, False), (30, True)])
+def test_a_notice_names_a_penalised_flag_only_when_enough_people_have_it(people, named):
+    cohort, values, dictionary, _ = tables(200)
+    flagged = cohort.filter(event=0)["person_id"][:people].implode()
+    values, notices = values.with_columns(uveitis=pl.col("person_id").is_in(flagged).cast(float)), []
+    train(train_cox, study_of(cohort, values, dictionary, notices), CoxOptions())
+    assert "no finite hazard ratio" in notices[0]
+    assert ("uveitis" in notices[0]) == named
