@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from expectations.gate import USER_FILE
 from warehouse.errors import ConfigError
 from warehouse.features.settings import FLAG_GROUPS, EhrDesign, Features, Labs
 from warehouse.store.step import Check, Step
@@ -37,7 +36,7 @@ def ehr_feature_steps(
             partial(_build_cohort, study=study, design=entry),
             kinds=("duckdb",),
             settings=entry,
-            files=lambda: [root / path for path in (*cohort_files, USER_FILE) if path],
+            files=lambda: [root / path for path in cohort_files if path],
             upstream=("omop",),
             gate=partial(_check_cohort, study=study),
             held=True,
@@ -49,7 +48,7 @@ def ehr_feature_steps(
             partial(_build_features, study=study, settings=features),
             kinds=("duckdb", "parquet"),
             settings=features,
-            files=lambda: [root / path for path in (*feature_files, features.covariates, USER_FILE) if path],
+            files=lambda: [root / path for path in (*feature_files, features.covariates) if path],
             upstream=("omop", f"cohorts/{study}", *(["variants/genotypes"] if features.genotypes else [])),
             gate=partial(_check_features, study=study),
             people=True,

@@ -38,7 +38,6 @@ def expression_feature_step(root: Path, study: str, design: ExpressionDesign) ->
         gather,
         kinds=("numpy", "parquet"),
         settings=design,
-        files=lambda: [root / USER_FILE],
         upstream=tuple(f"geo/{name}" for name in design.series_names()),
         gate=gate,
     )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from expectations.gate import USER_FILE
 from genomics.variants.inputs import input_paths
 from genomics.variants.settings import GenotypeSource
 from warehouse.store.build import Build
@@ -30,7 +29,7 @@ def genotype_step(root: Path, source: GenotypeSource, *, partial: bool = False) 
         build=build,
         kinds=("hail", "spark", "parquet") if source.engine == "hail" else ("cyvcf2", "hail", "parquet"),
         settings=[source, partial],
-        files=lambda: [*input_paths(root, source), root / USER_FILE],
+        files=lambda: input_paths(root, source),
         gate=gate,
         people=True,
     )

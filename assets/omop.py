@@ -3,7 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-from expectations.gate import USER_FILE
 from warehouse.errors import InputError
 from warehouse.omop.discovery import find_extract
 from warehouse.omop.settings import OmopSource
@@ -35,7 +34,7 @@ def omop_step(root: Path, source: OmopSource) -> Step:
         build=build,
         kinds=("parquet", "duckdb", "greatexpectations"),
         settings=source,
-        files=lambda: [*find_extract(root, source).paths(), root / USER_FILE],
+        files=lambda: find_extract(root, source).paths(),
         gate=gate,
         people=True,
         tables={CDM[name].name: CDM[name].doc for name in found},

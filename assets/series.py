@@ -31,7 +31,7 @@ def series_step(root: Path, name: str, source: SeriesSource) -> Step:
         read,
         kinds=("polars", "parquet"),
         settings=source,
-        files=lambda: [root / path for path in (*source.local_files(), USER_FILE)],
+        files=lambda: [root / path for path in source.local_files()],
         gate=gate,
     )
 

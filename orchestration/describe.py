@@ -6,6 +6,7 @@ import polars as pl
 
 from orchestration.project_files import read_settings
 from orchestration.steps import source_steps
+from orchestration.user_expectations import with_expectations
 from warehouse.errors import ConfigError, choices
 from warehouse.store.plan import Plan, describe_block
 from warehouse.store.runner import run_step
@@ -18,7 +19,7 @@ def describe_source(store: Store, source: str, tell: Callable[[str], None]) -> p
     keys = {step.key.split("/")[-1]: step.key for step in steps if step.key != "geo/duplicates"}
     if source not in keys:
         raise ConfigError(f"project.yaml has no source '{source}'. {choices(source, keys)}")
-    version = run_step(Plan(store, steps), keys[source], tell)
+    version = run_step(Plan(store, with_expectations(store.root, steps)), keys[source], tell)
     if version.blocking():
         tell(describe_block(version))
     with store.connect(version) as db:

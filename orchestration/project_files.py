@@ -60,7 +60,7 @@ def _read_study(file: YamlFile, sources: Sources) -> Study:
     if kind not in STUDY_KINDS:
         problem = f"'{kind}' is not a kind of study" if kind else "the key 'kind' is required"
         raise ConfigError(file.error(("kind",), f"{problem}. {choices(kind, STUDY_KINDS)}"))
-    study: Study = file.validate(STUDY_KINDS[kind])  # type: ignore[assignment]
+    study: Study = file.validate(STUDY_KINDS[kind])
     if isinstance(study, EhrStudy):
         if sources.omop is None:
             raise ConfigError(file.error((), "an EHR study needs `sources: {omop: ...}` in project.yaml."))

@@ -83,16 +83,17 @@ def _score_people(
     people: Location | pl.DataFrame | None,
 ) -> pl.DataFrame:
     from assets.ehr_scoring import score_people
+    from assets.ehr_sources import same_regions
     from genomics.variants.settings import GenotypeSource
     from warehouse.omop.settings import OmopSource
 
     own = read_settings(store.root).sources.genotypes
-    regions = {"regions": own.regions} if own else {}
+    theirs = GenotypeSource(path=_located(store, genotypes)) if genotypes else None
     return score_people(
         store,
         model,
         omop=OmopSource(path=_located(store, omop)) if omop else None,
-        genotypes=GenotypeSource(path=_located(store, genotypes), **regions) if genotypes else None,
+        genotypes=same_regions(theirs, own),
         people=None if people is None else people_table(store, people),
     )
 

@@ -20,6 +20,7 @@ from modeling.ehr.settings import EhrModels
 from modeling.signatures.settings import SignatureModels
 from orchestration.project_files import ProjectFiles
 from orchestration.schema import EhrStudy, ExpressionStudy, Sources
+from orchestration.user_expectations import require_known_tables, with_expectations
 from warehouse.features.settings import EhrDesign
 from warehouse.store.plan import Plan
 from warehouse.store.step import Step
@@ -38,7 +39,8 @@ def project_plan(project: ProjectFiles, store: Store) -> Plan:
             steps += _ehr_steps(project, name, study)
         else:
             steps += _expression_steps(project, name, study)
-    return Plan(store, steps)
+    require_known_tables(project.root, steps)
+    return Plan(store, with_expectations(project.root, steps))
 
 
 def select(plan: Plan, studies: Sequence[str], until: str | None) -> list[str]:

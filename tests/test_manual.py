@@ -36,7 +36,8 @@ def folder(tmp_path_factory):
 def test_the_demo_scores_five_studies_from_three_sources(folder, tool):
     project = immunolake.Project(folder / "demo")
     best = project.sql(
-        "SELECT study, max(value) AS auc FROM results.metrics WHERE (evaluation, metric) = ('nested_cv', 'auc') GROUP BY 1"
+        "SELECT study, max(value) AS auc FROM results.metrics "
+        "WHERE (evaluation, metric) = ('nested_cv', 'auc') GROUP BY study"
     )
     assert len(best) == 5
     assert best["auc"].min() > 0.7

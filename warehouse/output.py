@@ -63,5 +63,7 @@ def write_frame(frame: pl.DataFrame, form: str, path: Path) -> None:
         frame.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep()).rename(
             _header
         ).write_csv(path)
+    elif form == "json":
+        frame.write_json(path)
     else:
-        {"json": frame.write_json, "parquet": frame.write_parquet}[form](path)
+        frame.write_parquet(path)

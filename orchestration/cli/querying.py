@@ -60,7 +60,7 @@ def score(root: Path, study: str, output: Path | None, form: str, **inputs: str 
     if output and output.suffix.lower() not in (".csv", ".json", ".parquet"):
         raise click.BadParameter(f"{output} must end in .csv, .json or .parquet.", param_hint="--output")
     store = open_store(root)
-    print_frame(store, score_study(store, study, **inputs), form, output)  # type: ignore[arg-type]
+    print_frame(store, score_study(store, study, **inputs), form, output)
 
 
 @click.command()

@@ -6,8 +6,11 @@ import pytest
 import immunolake
 from orchestration.project_files import read_project
 from orchestration.scaffold import bundled_studies, start_project
+from orchestration.steps import project_plan
 from tests.orchestration.command_line import command, write
 from warehouse.errors import ConfigError
+from warehouse.store.plan import recipe
+from warehouse.store.store import Store
 
 EHR = "kind: ehr\ncohort:\n  index: {domain: condition, concepts: [1]}\n  outcome: {domain: condition, concepts: [2]}\n"
 EXPRESSION = "kind: expression\nclasses: [a, b]\ntrain: {childrn: {label: x}}"
@@ -56,6 +59,23 @@ def test_every_bundled_study_starts_a_valid_project_that_keeps_data_out_of_git(t
     ]
     with pytest.raises(ConfigError, match="exists already"):
         start_project(tmp_path, [])
+
+
+def test_an_expectation_versions_only_its_own_table_and_a_misspelt_one_is_refused(tmp_path):
+    def wanted(table):
+        write(tmp_path, {"expectations.yaml": f"{table}: [{{expect: table_row_count_to_equal, value: 1}}]"})
+        return {
+            key: recipe(step)
+            for key, step in project_plan(read_project(tmp_path), Store(tmp_path)).steps.items()
+        }
+
+    write(tmp_path, {"project.yaml": "sources: {omop: x}", "studies/pain.yaml": EHR})
+    assert {key for key, _ in wanted("features.pain").items() ^ wanted("cohorts.pain").items()} == {
+        "cohorts/pain",
+        "features/pain",
+    }
+    with pytest.raises(ConfigError, match=r"no table 'features.pian'. Did you mean 'features.pain'"):
+        wanted("features.pian")
 
 
 def test_wrong_usage_exits_with_2_and_an_empty_project_runs(tmp_path):

@@ -27,7 +27,7 @@ def digest(value: Any) -> str:
 def file_digest(path: Path) -> str:
     """A digest of a file's bytes."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 @cache

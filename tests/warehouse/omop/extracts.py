@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from assets.omop import omop_step
+from orchestration.user_expectations import with_expectations
 from warehouse.omop.discovery import find_extract
 from warehouse.omop.loading import load_table, open_table
 from warehouse.omop.settings import OmopSource
@@ -27,7 +28,8 @@ def labs(count: int) -> str:
 def ingest(store, files=None, **settings):
     """The whole step, with its gate."""
     write(store.root / "omop", files or {})
-    return run_steps(store, [omop_step(store.root, OmopSource(**{"path": "omop"} | settings))])["omop"]
+    step = omop_step(store.root, OmopSource(**{"path": "omop"} | settings))
+    return run_steps(store, with_expectations(store.root, [step]))["omop"]
 
 
 def load(folder: Path, table: str, files=None, path="omop"):
