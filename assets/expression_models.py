@@ -1,10 +1,11 @@
 """The steps that train an expression study's signature models."""
 
+from expectations.gate import Rule, judge
 from genomics.expression.settings import ExpressionDesign
 from modeling.signatures.settings import SignatureModels
 from warehouse.errors import ConfigError, choices
 from warehouse.store.build import Build
-from warehouse.store.step import Step
+from warehouse.store.step import Check, Step
 
 
 def expression_model_steps(study: str, design: ExpressionDesign, models: SignatureModels) -> list[Step]:
@@ -19,16 +20,29 @@ def expression_model_steps(study: str, design: ExpressionDesign, models: Signatu
         raise ConfigError(
             f"studies/{study}.yaml: '{name}' names a built-in evaluation. Rename that validation."
         )
-    return [_model_step(study, name, models) for name in models.models]
+    return [_model_step(study, name, design, models) for name in models.models]
 
 
-def _model_step(study: str, name: str, models: SignatureModels) -> Step:
+def _model_step(study: str, name: str, design: ExpressionDesign, models: SignatureModels) -> Step:
     options = getattr(models, name)
 
     def train(build: Build) -> None:
         from modeling.signatures.staging import stage_model
 
         stage_model(build, study, name, options, models.evaluation)
+
+    def gate(build: Build) -> list[Check]:
+        unscored = build.facts["unscored"]
+        rule = Rule(
+            "results.metrics",
+            "validations_scored",
+            "Each validation measures more than half of the signature",
+            len(unscored),
+            len(design.validations),
+            severity="warn",
+            detail=" ".join(unscored.values()),
+        )
+        return judge(build, [rule] if design.validations else [])
 
     return Step(
         f"models/{study}/{name}",
@@ -37,5 +51,6 @@ def _model_step(study: str, name: str, models: SignatureModels) -> Step:
         kinds=("scikitlearn", "numpy"),
         settings=[options, models.evaluation],
         upstream=(f"features/{study}",),
+        gate=gate,
         held=True,
     )

@@ -55,7 +55,7 @@ class DataSet(NamedTuple):
                 packed[at, : len(factor) + 1] = [0, *(row[feature] for feature in factor)]
         samples = len(self.z)
         x = np.ascontiguousarray(np.vstack([np.ones(samples), self.z[:, used].T]))
-        coefficients, outcomes = np.zeros(table.shape), np.empty((len(rules), 3))
+        coefficients, outcomes = np.zeros(table.shape), np.zeros((len(rules), 3))
         work = np.empty((factors, samples)), np.empty((3, samples)), np.empty((terms, terms + 2))
         fit_rules(x, self.cases.astype(float), self.weights, table, coefficients, outcomes, *work)
         return coefficients, outcomes

@@ -31,7 +31,9 @@ def stage_model(build: Build, study: str, name: str, options: MethodOptions, eva
     for gene in run.model.signature:
         build.trace(PREDICTIONS.name, "score", f"features.{study}", gene)
     build.trace(METRICS.name, "value", PREDICTIONS.name, "score")
-    build.facts.update(seed=evaluation.seed, classes=data.classes, methods=_methods(run))
+    build.facts.update(
+        seed=evaluation.seed, classes=data.classes, methods=_methods(run), unscored=run.unscored
+    )
     build.shown.update(samples=len(run.train), signature_size=len(run.model.columns))
     for row in run.results.rows[METRICS]:
         if row["metric"] in ("auc", "balanced_accuracy"):
@@ -55,6 +57,7 @@ def _methods(run: StudyRun) -> str:
         *(
             f"For {name}_refit, the signature was refitted and cross-validated on {name}."
             for name in evaluation.refit
+            if name not in run.unscored
         ),
         "Intervals are 95% bootstrap intervals by subject.",
     ]

@@ -49,17 +49,16 @@ class StudyRun:
         self.train, self.validations = study.train, dict(study.validations)
         self.results = Trace()
         self.notices: list[str] = []
+        self.unscored: dict[str, str] = {}
+        """Why, for each validation that measures too little of the signature."""
 
     def run(self) -> "StudyRun":
-        """The stored model comes first, so that a validation that it cannot score is refused early."""
+        """Fit the stored model, and run each evaluation."""
         with threadpool_limits(1, "blas"):
             self._set_aside()
             self._final()
             for name, samples in self.validations.items():
-                self.notices += self.model.check(samples.values, f"The validation {name}")
-                self._record(name, validate(self.model, samples))
-            for name in self.evaluation.refit:
-                self._refit(name)
+                self._validate(name, samples)
             folds = outer_folds(self.trainer, self.train, self.evaluation.folds)
             self._nested(folds)
             self._leave_series_out()
@@ -114,6 +113,18 @@ class StudyRun:
                 f"{len(self.study.genes)} features are too few to rank within a sample, so their values are used "
                 "as they are. The threshold will hold only for samples measured and normalised in the same way."
             )
+
+    def _validate(self, name: str, samples: Samples) -> None:
+        """A validation that cannot be scored gets no figures, and takes no other result with it."""
+        try:
+            self.notices += self.model.check(samples.values, f"The validation {name}")
+        except InputError as refusal:
+            self.unscored[name] = str(refusal)
+            self.notices.append(f"{name} was not scored. {refusal}")
+            return
+        self._record(name, validate(self.model, samples))
+        if name in self.evaluation.refit:
+            self._refit(name)
 
     def _nested(self, folds: list[np.ndarray]) -> None:
         self.progress(f"nested cross-validation in {len(folds)} folds")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modeling.signatures.kernels.trees import LEAF, count_losses, find_leaves, grow_trees
-from modeling.signatures.threads import blocks
+from modeling.signatures.threads import blocks, run_all
 
 MOST_SAMPLES = 65_536
 """Ranks are 16-bit."""
@@ -92,11 +92,14 @@ class Ranked(NamedTuple):
         if samples > MOST_SAMPLES:
             raise ValueError(f"The tree kernel takes at most {MOST_SAMPLES:,} samples, not {samples:,}.")
         ranks, ordered = np.empty((features, samples), np.uint16), np.empty((features, samples), np.float32)
-        for block in blocks(features, 1024):
+
+        def rank(block: slice) -> None:
             values = _as_input(x[:, block].T)
             order = values.argsort(axis=1)
             ordered[block] = np.take_along_axis(values, order, axis=1)
             np.put_along_axis(ranks[block], order, np.arange(samples, dtype=np.uint16)[None], axis=1)
+
+        run_all(rank, blocks(features, 1024))
         return cls(ranks, ordered, labels.astype(np.int64))
 
     def grow(

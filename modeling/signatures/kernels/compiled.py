@@ -7,7 +7,13 @@ from llvmlite import ir
 from numba import extending
 from numba.core import cgutils
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # nothing is allocated, and threads would contend for the shared arrays' reference counts
+}
 intrinsic: Any = extending.intrinsic
 
 kernel = numba.njit(**_OPTIONS)

@@ -14,7 +14,60 @@ RIDGE = 0.002
 """On standardised features: enough to keep a separating rule finite, and to prefer wide margins."""
 SILENT = -30.0
 """The intercept of a factor that detects no case."""
-MOST_ROUNDS = 80
+SHARED_ROUNDS, MOST_ROUNDS = 2, 80
+"""In the first rounds every factor is fitted to every case."""
+OWNER, RESIDUAL, CURVATURE = range(3)
+"""The rows of `work`."""
+
+
+@summing_kernel
+def _eliminate(system: np.ndarray, terms: int) -> None:
+    """Solve the positive definite system in the first `terms` columns, leaving the answer in the next."""
+    for a in range(terms):
+        for b in range(terms):
+            ratio = (a != b) * system[b, a] / system[a, a]
+            for column in range(terms + 1):
+                system[b, column] -= ratio * system[a, column]
+    for a in range(terms):
+        system[a, terms] /= system[a, a]
+
+
+@summing_kernel
+def _newton_step(
+    x: np.ndarray,
+    factor: np.ndarray,
+    beta: np.ndarray,
+    score: np.ndarray,
+    work: np.ndarray,
+    system: np.ndarray,
+) -> float:
+    """Move one factor's coefficients and scores, and return the fall in deviance that the step promised."""
+    residual, curvature, terms = work[RESIDUAL], work[CURVATURE], 0
+    while terms < len(factor) and factor[terms] >= 0:
+        terms += 1
+    for a in range(terms):
+        first, total = x[factor[a]], 0.0
+        for i in range(len(score)):
+            total += first[i] * residual[i]
+        system[a, terms] = system[a, terms + 1] = total - RIDGE * (a > 0) * beta[a]
+        for b in range(a + 1):
+            second, total = x[factor[b]], 0.0
+            for i in range(len(score)):
+                total += first[i] * second[i] * curvature[i]
+            system[a, b] = system[b, a] = total + RIDGE * (a == b)
+    _eliminate(system, terms)
+    # A full step can overshoot when a badly missed case has just changed factor.
+    length, reach, promised = 0.0, 3.0, 0.0
+    for a in range(terms):
+        length += abs(system[a, terms])
+        reach += 0.25 * abs(beta[a])
+        promised += system[a, terms] * system[a, terms + 1]
+    for a in range(terms):
+        values, step = x[factor[a]], system[a, terms] * (reach / length if length > reach else 1.0)
+        beta[a] += step
+        for i in range(len(score)):
+            score[i] += step * values[i]
+    return promised
 
 
 @summing_kernel
@@ -29,85 +82,49 @@ def fit_rules(
     work: np.ndarray,
     system: np.ndarray,
 ) -> None:
-    """Fill `coefficients[rule, factor, term]`, zero at first, and `outcomes[rule]`.
+    """Fill `coefficients[rule, factor, term]` and `outcomes[rule]`, both zero at first.
 
     `x` is features by samples, with the ones of the intercept in row 0. `rules[rule, factor]` lists rows of
     `x`, that one first, padded with -1. The outcomes are weighted errors, deviance and plain errors.
     """
-    samples = len(cases)
-    owner, residual, curvature = work[0], work[1], work[2]
+    samples, owner, residual, curvature = len(cases), work[OWNER], work[RESIDUAL], work[CURVATURE]
     for r in range(len(rules)):
         factors = 0
         while factors < rules.shape[1] and rules[r, factors, 0] >= 0:
             for i in range(samples):
                 scores[factors, i] = 0.0
             factors += 1
-        for i in range(samples):
-            owner[i] = -1.0
         for turn in range(MOST_ROUNDS):
-            promised = 0.0
+            promised, changed = 0.0, False
             for g in range(factors):
-                terms, owned = 0, 0.0
-                while terms < rules.shape[2] and rules[r, g, terms] >= 0:
-                    terms += 1
+                owned = 0.0
                 for i in range(samples):
                     residual[i] = curvature[i] = 0.0
-                    if cases[i] == 0.0 or owner[i] < 0.0 or owner[i] == g:
+                    if turn < SHARED_ROUNDS or cases[i] == 0.0 or owner[i] == g:
                         p = 1.0 / (1.0 + math.exp(-scores[g, i]))
                         residual[i], curvature[i] = weights[i] * (cases[i] - p), weights[i] * p * (1.0 - p)
                         owned += cases[i]
-                if owned == 0.0:
-                    for a in range(terms):
-                        coefficients[r, g, a] = 0.0 if a else SILENT
-                    for i in range(samples):
-                        scores[g, i] = SILENT
+                if owned:
+                    promised += _newton_step(x, rules[r, g], coefficients[r, g], scores[g], work, system)
                     continue
-                for a in range(terms):
-                    row, total = rules[r, g, a], 0.0
-                    for i in range(samples):
-                        total += x[row, i] * residual[i]
-                    system[a, terms] = system[a, terms + 1] = total - RIDGE * (a > 0) * coefficients[r, g, a]
-                    for b in range(a + 1):
-                        column, total = rules[r, g, b], 0.0
-                        for i in range(samples):
-                            total += x[row, i] * x[column, i] * curvature[i]
-                        system[a, b] = system[b, a] = total + RIDGE * (a == b)
-                for a in range(terms):
-                    for b in range(terms):
-                        ratio = (a != b) * system[b, a] / system[a, a]
-                        for column in range(terms + 1):
-                            system[b, column] -= ratio * system[a, column]
-                length, reach = 0.0, 3.0
-                for a in range(terms):
-                    system[a, terms] /= system[a, a]
-                    length += abs(system[a, terms])
-                    reach += 0.25 * abs(coefficients[r, g, a])
-                    promised += system[a, terms] * system[a, terms + 1]
-                # A full Newton step can overshoot when a badly missed case has just changed factor.
-                damping = reach / length if length > reach else 1.0
-                for a in range(terms):
-                    row, step = rules[r, g, a], damping * system[a, terms]
-                    coefficients[r, g, a] += step
-                    for i in range(samples):
-                        scores[g, i] += step * x[row, i]
-            changed, errors, mistakes = False, 0.0, 0
+                for a in range(rules.shape[2]):
+                    coefficients[r, g, a] = 0.0 if a else SILENT
+                for i in range(samples):
+                    scores[g, i] = SILENT
             for i in range(samples):
                 best = 0
                 for g in range(1, factors):
                     best = g if scores[g, i] > scores[best, i] else best
-                if turn and cases[i] and owner[i] != best:
-                    owner[i], changed = best, True
-                residual[i] = scores[best, i] * (1.0 - 2.0 * cases[i])
-                wrong = (scores[best, i] > 0.0) != cases[i]
-                errors += weights[i] * wrong
-                mistakes += wrong
-            outcomes[r, 0], outcomes[r, 2] = errors, mistakes
-            if promised < 1e-3 and not changed and turn:
+                changed |= cases[i] != 0.0 and owner[i] != best
+                owner[i] = best
+            if promised < 1e-3 and not changed and turn >= SHARED_ROUNDS:
                 break
-        deviance = 0.0
         for i in range(samples):
-            deviance += 2.0 * weights[i] * math.log1p(math.exp(residual[i]))
+            top = scores[int(owner[i]), i]
+            wrong = (top > 0.0) != cases[i]
+            outcomes[r, 0] += weights[i] * wrong
+            outcomes[r, 1] += 2.0 * weights[i] * math.log1p(math.exp(top * (1.0 - 2.0 * cases[i])))
+            outcomes[r, 2] += wrong
         for g in range(factors):
             for a in range(1, rules.shape[2]):
-                deviance += RIDGE * coefficients[r, g, a] * coefficients[r, g, a]
-        outcomes[r, 1] = deviance
+                outcomes[r, 1] += RIDGE * coefficients[r, g, a] * coefficients[r, g, a]

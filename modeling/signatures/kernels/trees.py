@@ -12,11 +12,86 @@ from numpy import uint64
 from modeling.signatures.kernels.compiled import draw, kernel, prefetch, trailing_zeros
 
 LEAF = -1
+ROWS, PACKED, SLOTS, POOL, STARTS, ENDS, DEPTHS, LEFT, TOTAL = range(9)
+"""The rows of `work`. A node's samples lie together in ROWS, and PACKED has their draws and class."""
 
 
 @kernel
-def _n_log_n(n: int) -> float:
-    return n * math.log(n) if n else 0.0
+def _best_split(
+    ranks: np.ndarray,
+    ordered: np.ndarray,
+    work: np.ndarray,
+    bits: np.ndarray,
+    span: tuple,
+    mtry: int,
+    classes: int,
+) -> tuple:
+    """Among the first `mtry` of the pool: the feature, or LEAF, and the ranks on either side of its cut."""
+    rows, packed, slots, pool = work[ROWS], work[PACKED], work[SLOTS], work[POOL]
+    left, total, one = work[LEFT], work[TOTAL], uint64(1)
+    start, end, weight, squares = span
+    best, best_feature, best_low, best_high = 0.0, LEAF, uint64(0), uint64(0)
+    for j in range(mtry):
+        f = uint64(pool[j])
+        values = uint64(pool[j] - len(ordered) * (pool[j] >= len(ordered)))
+        if j + 2 < mtry:
+            for row in range(0, ranks.shape[1], 32):
+                prefetch(ranks, pool[j + 2] * ranks.shape[1] + row)
+        for i in range(start, end):
+            rank = uint64(ranks[f, uint64(rows[i])])
+            bits[rank >> uint64(6)] |= one << (rank & uint64(63))
+            slots[rank] = packed[i]
+        for c in range(classes):
+            left[c] = 0
+        below, left_squares, right_squares, last = 0, 0, squares, uint64(0)
+        for w in range(len(bits)):
+            word = bits[w]
+            bits[w] = 0
+            while word:
+                rank = uint64(w * 64) + trailing_zeros(word)
+                word &= word - one
+                above = weight - below
+                purity = float(left_squares * above + right_squares * below)
+                if purity > best * (below * above) and ordered[values, last] < ordered[values, rank]:
+                    best, best_feature = purity / (below * above) + 1e-9, pool[j]
+                    best_low, best_high = last, rank
+                label, times = uint64(slots[rank] & 0xFFFF), slots[rank] >> 16
+                step = times * (2 * left[label] + times)
+                left_squares += step
+                right_squares += step - 2 * times * total[label]
+                left[label] += times
+                below += times
+                last = rank
+    return best_feature, best_low, best_high
+
+
+@kernel
+def _count_classes(
+    labels: np.ndarray, bag: np.ndarray, work: np.ndarray, start: int, end: int, into: np.ndarray
+) -> tuple:
+    """Count the draws of each class among some ROWS. Returns their span: start, end, total and sum of squares."""
+    for c in range(len(into)):
+        into[c] = 0
+    for i in range(start, end):
+        row = uint64(work[ROWS, i])
+        work[PACKED, i] = bag[row] << 16 | labels[row]
+        into[labels[row]] += bag[row]
+    weight, squares = 0, 0
+    for c in range(len(into)):
+        weight += into[c]
+        squares += into[c] * into[c]
+    return start, end, weight, squares
+
+
+@kernel
+def _pays(left: np.ndarray, total: np.ndarray, below: int, weight: int) -> bool:
+    """Whether a split gains more information than it takes to state its threshold (Quinlan, 1996)."""
+    gain = 0.0
+    for c in range(len(left)):
+        for part, size in ((left[c], below), (total[c] - left[c], weight - below)):
+            if part:
+                gain += part * math.log(part * weight / (size * total[c]))
+    return gain > math.log(weight - 1.0)
 
 
 @kernel
@@ -42,104 +117,51 @@ def grow_trees(
 
     `ranks[f]` gives each sample's position in `ordered[f % len(ordered)]`, the feature's sorted values.
     A bag counts how often each sample is drawn. Tree t draws `mtry` features for each node from row
-    `t % len(pools)`. A node's children are `child[node]` and the node after it. A `frugal` tree stops
-    where a split gains less information than it takes to state its threshold (Quinlan, 1996).
+    `t % len(pools)`. A node's children are `child[node]` and the node after it. A `frugal` tree makes only
+    splits that pay.
     """
-    rows, packed, slots, pool = work[0], work[1], work[2], work[3]
-    starts, ends, depths, left, total = work[4], work[5], work[6], work[7], work[8]
-    classes, words, one = counts.shape[1], len(bits), uint64(1)
-    used = 0
+    classes, offered, used = counts.shape[1], pools.shape[1], 0
+    rows, pool, starts, ends, depths = work[ROWS], work[POOL], work[STARTS], work[ENDS], work[DEPTHS]
+    left, total = work[LEFT, :classes], work[TOTAL, :classes]
     for tree in range(len(bags)):
-        size = 0
+        bag, size = bags[tree], 0
         for row in range(len(labels)):
-            if bags[tree, row]:
-                rows[size] = row
-                size += 1
-        offered = pools.shape[1]
+            rows[size] = row
+            size += bag[row] > 0
         for j in range(offered):
             pool[j] = pools[tree % len(pools), j]
         root = roots[tree] = used
         starts[0], ends[0], depths[0] = 0, size, 0
-        node, drawn = root - 1, 0
+        node = root - 1
         used += 1
         while node + 1 < used:
             node += 1
-            start, end = uint64(starts[node - root]), uint64(ends[node - root])
-            for c in range(classes):
-                total[c] = 0
-            for i in range(start, end):
-                packed[i] = bags[tree, rows[i]] << 16 | labels[rows[i]]
-                total[labels[rows[i]]] += bags[tree, rows[i]]
-            weight, squares = 0, 0
+            span = _count_classes(
+                labels, bag, work, uint64(starts[node - root]), uint64(ends[node - root]), total
+            )
+            start, end, weight, squares = span
             for c in range(classes):
                 counts[node, c] = total[c]
-                weight += total[c]
-                squares += total[c] * total[c]
             feature[node], threshold[node], child[node] = LEAF, 0.0, 0
             if squares == weight * weight or depths[node - root] == max_depth:
                 continue
-
-            best, best_feature, best_low, best_high = 0.0, -1, uint64(0), uint64(0)
             for j in range(mtry):
-                drawn += 1
-                other = j + draw(seeds[tree], drawn, offered - j)
+                other = j + draw(seeds[tree], (node - root) * mtry + j, offered - j)
                 pool[j], pool[other] = pool[other], pool[j]
-            for j in range(mtry):
-                f = uint64(pool[j])
-                values = uint64(pool[j] - len(ordered) * (pool[j] >= len(ordered)))
-                if j + 2 < mtry:
-                    for row in range(0, len(labels), 32):
-                        prefetch(ranks, pool[j + 2] * len(labels) + row)
-                for i in range(start, end):
-                    rank = uint64(ranks[f, uint64(rows[i])])
-                    bits[rank >> uint64(6)] |= one << (rank & uint64(63))
-                    slots[rank] = packed[i]
-                for c in range(classes):
-                    left[c] = 0
-                below, left_squares, right_squares, last = 0, 0, squares, uint64(0)
-                for w in range(words):
-                    word = bits[w]
-                    bits[w] = 0
-                    while word:
-                        rank = uint64(w * 64) + trailing_zeros(word)
-                        word &= word - one
-                        above = weight - below
-                        purity = float(left_squares * above + right_squares * below)
-                        if purity > best * (below * above) and ordered[values, last] < ordered[values, rank]:
-                            best, best_feature = purity / (below * above) + 1e-9, pool[j]
-                            best_low, best_high = last, rank
-                        label, times = uint64(slots[rank] & 0xFFFF), slots[rank] >> 16
-                        step = times * (2 * left[label] + times)
-                        left_squares += step
-                        right_squares += step - 2 * times * total[label]
-                        left[label] += times
-                        below += times
-                        last = rank
-            if best_feature < 0:
+            best, low, high = _best_split(ranks, ordered, work, bits, span, mtry, classes)
+            if best == LEAF:
                 continue
-
             middle = start
             for i in range(start, end):
                 row = rows[i]
-                rows[i] = rows[middle]
-                rows[middle] = row
-                middle += uint64(ranks[best_feature, row] <= best_low)
-            if frugal:
-                for c in range(classes):
-                    left[c] = 0
-                below = 0
-                for i in range(start, middle):
-                    left[labels[rows[i]]] += bags[tree, rows[i]]
-                    below += bags[tree, rows[i]]
-                gain = _n_log_n(weight) - _n_log_n(below) - _n_log_n(weight - below)
-                for c in range(classes):
-                    gain += _n_log_n(left[c]) + _n_log_n(total[c] - left[c]) - _n_log_n(total[c])
-                if gain <= math.log(weight - 1.0):
-                    continue
-            low = ordered[best_feature % len(ordered), best_low]
-            high = ordered[best_feature % len(ordered), best_high]
-            feature[node], threshold[node], child[node] = best_feature, 0.5 * low + 0.5 * high, used
-            at = used - root
+                rows[i], rows[middle] = rows[middle], row
+                middle += uint64(ranks[best, row] <= low)
+            if frugal and not _pays(
+                left, total, _count_classes(labels, bag, work, start, middle, left)[2], weight
+            ):
+                continue
+            values, at = ordered[best % len(ordered)], used - root
+            feature[node], threshold[node], child[node] = best, 0.5 * values[low] + 0.5 * values[high], used
             starts[at], ends[at], starts[at + 1], ends[at + 1] = start, middle, middle, end
             depths[at] = depths[at + 1] = depths[node - root] + 1
             used += 2

@@ -115,6 +115,14 @@ def test_one_class_gets_only_the_metrics_that_it_defines():
     assert not {"auc", "specificity", "balanced_accuracy"} & set(done.metrics("cases"))
 
 
+def test_a_validation_that_lacks_the_signature_gets_no_figures_and_changes_nothing():
+    new = planted(1, series="new")
+    new.values[:, :9] = np.nan
+    done = run(study_of(planted(0), narrow=new), refit=("narrow",))
+    assert "genes: shared" in done.unscored["narrow"]
+    assert done.results.rows == run(study_of(planted(0))).results.rows
+
+
 def test_series_are_left_out_unless_the_rest_lacks_a_class():
     samples = planted(0)
     series = np.where((samples.label == "case") & (np.arange(60) > 40), "cases", "both")
