@@ -34,6 +34,8 @@ _PROFILED = {
         "Check omop.person.",
     ),
 }
+_UNDATED_DEATH = ("death_date", "is empty")
+"""A site often knows that someone died and not when, so that is a missing value and no broken file."""
 _TOLERATED = {"mapped_concept": 0.5}
 _WATCHED = {
     "person": {"year_of_birth": 0.0, "gender_concept_id": 0.0},
@@ -108,19 +110,24 @@ def _falls(build: Build, allowed: float) -> Iterator[Rule]:
 def _reading(build: Build, name: str, loaded: Loaded) -> Iterator[Rule]:
     table, read, rejected = f"omop.{name}", loaded.total("rows_read"), loaded.total("rows_rejected")
     rule = partial(Rule, table, total=read)
+    faults = [fault for fault in loaded.faults if (fault["column"], fault["reason"]) != _UNDATED_DEATH]
+    unreadable = sum(fault["count"] for fault in faults)
     causes = [
         f"{fault['file']}, line {fault['line']}: {fault['column'] or 'the row'} {fault['reason']}."
-        for fault in sorted(loaded.faults, key=lambda fault: -fault["count"])[:3]
+        for fault in sorted(faults, key=lambda fault: -fault["count"])[:3]
     ]
-    share = safe_share(rejected, read).replace("withheld", "Over 1%")
+    share = safe_share(unreadable, read).replace("withheld", "Over 1%")
     yield rule(
         "readable_rows",
         "Rows have the header's fields, their required values, and values of the declared types",
-        rejected,
+        unreadable,
         threshold=MAX_UNREADABLE,
         severity=_severity(name),
         detail=f"{share} of the rows cannot be read. {' '.join(causes)} quality.rejected_rows lists them all.",
     )
+    if undated := rejected - unreadable:
+        detail = f"Deaths with no date, which end no observation: {safe_count(undated)}."
+        yield rule("dated_death", "Each death has a date", undated, severity="warn", detail=detail)
     yield rule(
         "rows_add_up",
         "Each row that was read is in the table's Parquet files or in quality.rejected_rows",

@@ -70,3 +70,19 @@ def test_what_every_extract_has_is_counted_and_kept(store, repeated_id):
         "plausible_date": (1, 5),
     }
     assert query(store, COUNT) == [(5,)]
+
+
+def test_missing_dates_of_death_and_of_an_end_do_not_block(store):
+    files = {
+        "person.csv": PERSON,
+        "death.csv": "person_id,death_date\n1,\n2,2010-01-01\n",
+        "condition_occurrence.csv": "person_id,condition_concept_id,condition_start_date,condition_end_date\n"
+        "1,7,2001-01-01,0000-00-00\n1,7,2002-01-01,0000-00-00 00:00:00\n1,7,2003-01-01,2003-01-02\n",
+    }
+    failed = {check.name: check.failed for check in ingest(store, files).checks if not check.passed}
+    assert failed == {"dated_death": 1}
+    assert query(store, "SELECT count(*), count(condition_end_date) FROM omop.condition_occurrence") == [
+        (3, 1)
+    ]
+    with pytest.raises(BlockedError, match="line 3: death_date is not a date"):
+        ingest(store, {"death.csv": "person_id,death_date\n1,\n2,soon\n3,2010-01-01\n"})

@@ -47,17 +47,27 @@ def periods_sql(db: DuckDBPyConnection) -> str:
     """person_id, first_day, last_day and death_date of disjoint periods, which death ends."""
     return f"""
         SELECT person_id, first_day, least(last_day, death_date) AS last_day, death_date
-        FROM ({_STATED if has_periods(db) else _derived(db)})
+        FROM ({_stated(db) if has_periods(db) else _derived(db)})
         LEFT JOIN (SELECT person_id, min(death_date) AS death_date FROM omop.death GROUP BY ALL)
             USING (person_id)"""
 
 
-# Periods that overlap, or that follow each other with no day between, are one.
-_STATED = """
+def _stated(db: DuckDBPyConnection) -> str:
+    """A period with no end is still running, so it is known to reach the person's last clinical record."""
+    periods = """SELECT person_id, observation_period_start_date AS first_day,
+        observation_period_end_date AS last_day FROM omop.observation_period"""
+    if db.sql(f"FROM ({periods}) WHERE last_day IS NULL LIMIT 1").fetchall():
+        periods = f"""
+            SELECT person_id, given.first_day, coalesce(given.last_day, recorded.last_day) AS last_day
+            FROM ({periods}) AS given LEFT JOIN ({_derived(db)}) AS recorded USING (person_id)"""
+    return _joined(periods)
+
+
+def _joined(periods: str) -> str:
+    """Periods that overlap, or that follow each other with no day between, are one."""
+    return f"""
     WITH stated AS (
-        SELECT DISTINCT person_id, observation_period_start_date AS first_day,
-            observation_period_end_date AS last_day
-        FROM omop.observation_period WHERE observation_period_start_date <= observation_period_end_date
+        SELECT DISTINCT * FROM ({periods}) WHERE first_day <= last_day
     ), marked AS (
         SELECT *, coalesce(first_day - 1 > max(last_day) OVER (
             PARTITION BY person_id ORDER BY first_day, last_day

@@ -6,6 +6,7 @@ from warehouse.errors import InputError
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "null", "(null)", "none", "nan", "nat", "\\n", ".", "-", "--"]
 """What stands for no value in a column of numbers or dates, in lower case."""
+MISSING += ["0000-00-00", "0000-00-00 00:00:00"]  # MySQL's empty date
 EXACT_FLOAT = 2**53
 """From here up, a double cannot tell neighbouring whole numbers apart."""
 _SHORTENED = 10**11
