@@ -32,12 +32,13 @@ class Signature:
 
 @dataclass(frozen=True)
 class Mixtures:
-    """For each sample: its fractions, and how well they fit it. NaN where no cell type has weight."""
+    """For each sample: its fractions, and how well they fit it. NaN with too few genes, or no weight."""
 
     fractions: np.ndarray
     correlation: np.ndarray
     rmse: np.ndarray
     genes_used: int
+    """In the median sample."""
 
 
 def read_signature(path: Path) -> Signature:
@@ -68,19 +69,35 @@ def read_signature(path: Path) -> Signature:
 
 
 def deconvolve(signature: Signature, genes: Sequence[str], linear: np.ndarray) -> Mixtures:
-    """The fractions of each row of `linear` (samples by genes), from the genes that all of them measure."""
-    complete = np.isfinite(linear).all(axis=0)
-    column = {gene.upper(): at for at, gene in enumerate(genes) if complete[at]}
+    """The fractions of each row of `linear` (samples by genes), from the genes that it has a value for."""
+    column = {gene.upper(): at for at, gene in enumerate(genes)}
     shared = [at for at, gene in enumerate(signature.genes) if gene in column]
-    if len(shared) < GENES_PER_TYPE * len(signature.cell_types):
+    values = linear[:, [column[signature.genes[at]] for at in shared]].astype(float)
+    known, fewest = np.isfinite(values), GENES_PER_TYPE * len(signature.cell_types)
+    counts = known.sum(axis=1)
+    if counts.max() < fewest:
         raise InputError(
-            f"The samples measure {len(shared)} of the cell signature's {len(signature.genes)} genes, too "
+            f"The samples measure {counts.max()} of the cell signature's {len(signature.genes)} genes, too "
             f"few for {len(signature.cell_types)} cell types. It lists genes such as {signature.genes[0]}: "
             "use gene symbols, and give each series its `platform`."
         )
-    design = signature.values[shared]
+    fractions = np.full((len(values), len(signature.cell_types)), np.nan)
+    correlation, rmse = np.full((2, len(values)), np.nan)
+    alike: dict[bytes, list[int]] = {}
+    for row in np.flatnonzero(counts >= fewest).tolist():
+        alike.setdefault(known[row].tobytes(), []).append(row)
+    for rows in alike.values():
+        own = known[rows[0]]
+        fractions[rows], correlation[rows], rmse[rows] = _fit(
+            signature.values[shared][own], values[rows][:, own]
+        )
+    return Mixtures(fractions, correlation, rmse, int(np.median(counts[counts >= fewest])))
+
+
+def _fit(design: np.ndarray, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fractions, correlations and errors, for samples that have the same genes."""
     design = (design - design.mean()) / design.std(ddof=1)
-    targets = _standardised(linear[:, [column[signature.genes[at]] for at in shared]].astype(float))
+    targets = _standardised(linear)
     weights = np.maximum([nu_svr(design, targets, nu) for nu in NUS], 0)
     with np.errstate(invalid="ignore", divide="ignore"):
         totals = weights.sum(axis=2, keepdims=True)
@@ -88,8 +105,8 @@ def deconvolve(signature: Signature, genes: Sequence[str], linear: np.ndarray) -
         fitted = fractions @ design.T
         errors = np.sqrt(((fitted - targets) ** 2).mean(axis=2))
         best = np.nan_to_num(errors, nan=np.inf).argmin(axis=0), np.arange(len(targets))
-        correlation = (_standardised(fitted[best]) * targets).sum(axis=1) / (len(shared) - 1)
-    return Mixtures(fractions[best].round(6), correlation.round(6), errors[best].round(6), len(shared))
+        correlation = (_standardised(fitted[best]) * targets).sum(axis=1) / (len(design) - 1)
+    return fractions[best].round(6), correlation.round(6), errors[best].round(6)
 
 
 def _genes_first(table: pl.DataFrame, file: str) -> pl.DataFrame:

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from genomics.expression.confounding import CrossTable
 from genomics.expression.data import ExpressionData, Samples
 from genomics.expression.limma import limma
 from genomics.interpretation.settings import Analyses
+from warehouse.errors import InputError
 
 USUAL_CHANGE = {"log": 1.0, "counts": 1.0, "beta": 0.05}
 FEWEST = 3
@@ -25,10 +25,11 @@ def class_contrasts(data: ExpressionData, settings: Analyses) -> tuple[dict[str,
     for other in data.classes[1:]:
         name, rows = f"{other} vs {reference}", np.isin(data.train.label, (reference, other))
         pair = data.train if rows.all() else data.train.take(rows)
-        separable = not CrossTable.of(pair.batch, pair.label).confounded()
-        if not separable:
+        try:
+            contrasts[name] = _tests(pair, pair.label == other, pair.batch, data, settings)
+        except InputError:  # the batches tell the classes, or leave no residual
             confounded.append(name)
-        contrasts[name] = _tests(pair, pair.label == other, pair.batch if separable else None, data, settings)
+            contrasts[name] = _tests(pair, pair.label == other, None, data, settings)
     return contrasts, confounded
 
 

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from genomics.expression.data import ExpressionData, Samples, load_series
 from genomics.expression.labels import SampleFields
+from genomics.expression.study_genes import match_names
 from genomics.interpretation import overview, tables
 from genomics.interpretation.associations import compare_groups, correlate, read_field
 from genomics.interpretation.deconvolution import LOG_CEILING, deconvolve, read_signature
@@ -68,18 +69,17 @@ class Interpreter:
     @cached_property
     def genes(self) -> list[str]:
         """The genes followed one by one: those listed, or the models' first, second and so on in turn."""
-        spelled = {gene.casefold(): gene for gene in self.data.genes}
-        for gene in self.settings.genes:
-            if gene.casefold() not in spelled:
+        listed = match_names(self.settings.genes, self.data.genes, self.data.level)
+        for gene, match in zip(self.settings.genes, listed, strict=True):
+            if match is None:
                 hint = choices(gene, self.data.genes, most=5)
                 raise InputError(
                     f"`interpretation.genes` lists {gene}, which the study does not measure. {hint}"
                 )
-        if self.settings.genes:
-            return list(dict.fromkeys(spelled[gene.casefold()] for gene in self.settings.genes))
+        if listed:
+            return [gene for gene in dict.fromkeys(listed) if gene]
         ranked = sorted((rank, gene) for genes in self.signatures.values() for rank, gene in enumerate(genes))
-        measured = dict.fromkeys(gene for _, gene in ranked if gene.casefold() in spelled)
-        return list(measured)[: self.settings.top_genes]
+        return list(dict.fromkeys(gene for _, gene in ranked))[: self.settings.top_genes]
 
     def _write(self, table: Table, frames: Sequence[pl.DataFrame]) -> None:
         if frames := [frame for frame in frames if frame.height]:
@@ -91,7 +91,7 @@ class Interpreter:
         contrasts, confounded = class_contrasts(self.data, self.settings)
         for name in confounded:
             self.build.notice(
-                f"The classes of {name} share no batch, so its changed genes may be the batches'."
+                f"The classes of {name} share too few batches, so its changed genes may be the batches'."
             )
         self._write(
             tables.DIFFERENTIAL_EXPRESSION, [_tag(tests, contrast=name) for name, tests in contrasts.items()]
@@ -180,7 +180,12 @@ class Interpreter:
             values[train.series == name] = series.values[
                 [row[each] for each in train.sample_id[train.series == name]]
             ]
-        mixtures = deconvolve(signature, signature.genes, values if beta else np.exp2(values))
+        try:
+            mixtures = deconvolve(signature, signature.genes, values if beta else np.exp2(values))
+        except InputError as refusal:
+            self.build.facts["no_fractions"] = f"Cell fractions were not estimated. {refusal}"
+            self.build.notice(self.build.facts["no_fractions"])
+            return pl.DataFrame()
         if mixtures.genes_used < len(signature.genes) / 2:
             self.build.notice(
                 f"The samples measure only {mixtures.genes_used} of the {len(signature.genes)} genes of "

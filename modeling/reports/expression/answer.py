@@ -131,6 +131,12 @@ def _model_limits(published: Published, model: str) -> Iterator[str]:
             f"Batch alone tells the classes apart with AUC {number(figure(nested, 'batch_auc'))}. Within "
             f"batches, {model} has AUC {estimate(nested, 'within_batch_auc')}."
         )
+    for name in published.facts("features")["validations"]:
+        if name not in metrics["evaluation"]:
+            yield (
+                f"{model} has no figures for {name}, which measures too little of its signature. For a narrower "
+                "platform, train with `genes: shared`."
+            )
     for name in filter(is_validation, in_reading_order(metrics["evaluation"])):
         rows = metrics.filter(evaluation=name)
         if figure(rows, "auc") < figure(nested, "auc") - 0.1:

@@ -44,7 +44,9 @@ def fractions_section(published: Published) -> Section:
         published.rows(CELL_FRACTIONS).unique(["series", "sample_id"])["correlation"].fill_null(0).to_numpy()
     )
     if not len(fits):
-        return Section("Cell fractions", [FRACTIONS_OFF])
+        return Section(
+            "Cell fractions", [published.facts("interpretation").get("no_fractions", FRACTIONS_OFF)]
+        )
     opening = (
         "Fractions are shares of the signature matrix's cell types, estimated from bulk expression. The "
         f"fitted mixtures have a median correlation of {number(float(np.median(fits)))} with the samples."

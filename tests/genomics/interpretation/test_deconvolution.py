@@ -98,3 +98,11 @@ def test_measured_blood_counts_are_tracked(shared_data):
     )
     assert np.corrcoef(fractions["Neutrophils LD"], measured["Neutrophils"])[0, 1] >= 0.75
     assert np.corrcoef(lymphocytes, measured["Lymphocytes"])[0, 1] >= 0.75
+
+
+def test_a_gap_in_one_sample_changes_no_other(signature):
+    values, truth = simulate_mixtures(signature.values, samples=4, noise=0, seed=1)
+    values[0, ::2] = values[1, 1::2] = values[2, 3:] = np.nan
+    truth[2] = np.nan
+    found = deconvolve(signature, signature.genes, values).fractions
+    assert found == pytest.approx(truth, abs=1e-4, nan_ok=True)

@@ -8,11 +8,12 @@ from assets.interpretation import interpretation_step
 from assets.reports import report_step
 from assets.results import results_step
 from assets.series import series_step
-from genomics.expression.settings import ExpressionDesign
+from genomics.expression.settings import ExpressionDesign, SeriesSource
 from genomics.interpretation.settings import Interpretation
 from modeling.signatures.settings import SignatureModels
 from orchestration.simulate.interpretation import simulate_interpretation
 from orchestration.simulate.series import simulate_series
+from tests.genomics.expression.examples import write_table
 from tests.modeling.reports.pages import MARKUP, Page
 from warehouse.errors import ImmunolakeError
 from warehouse.store.runner import run_steps
@@ -156,3 +157,25 @@ def test_a_wrong_setting_is_named(study, analyses, message):
     store, series, *_ = study
     with pytest.raises(ImmunolakeError, match=message):
         run_steps(store, steps_of(store.root, series.source, analyses))
+
+
+def test_what_the_data_cannot_support_is_said_and_the_rest_is_published(store):
+    """Only one batch holds two samples, the signature matrix has other genes, and a cohort has one gene."""
+    root, ids = store.root, [f"S{at}" for at in range(12)]
+    labels = ["control"] * 6 + [MARKUP] * 6
+    values = np.random.default_rng(0).normal(7, 0.3, (4, 12)) + np.outer([3, 3, 3, 0], np.arange(12) > 5)
+    genes = ["YBX3", "IFI27", "OAS1", "DDR1"]
+    fields = pl.DataFrame({"id": ids, "disease state": labels, "subject": ids, "batch": [*ids[:11], "S0"]})
+    fields.write_csv(root / "samples.csv")
+    write_table(root, "blood.tsv", genes, ids, values)
+    write_table(root, "panel.tsv", genes[3:], ids, values[3:])
+    (root / "cells.csv").write_text("gene,B,T\nCD19,100,2\nCD3E,3,200\n")
+    blood, panel = (SeriesSource(path=f"{name}.tsv", samples="samples.csv") for name in ("blood", "panel"))
+    analyses = {"cell_signature": "cells.csv", "genes": ["CSDA"]}
+    steps = steps_of(root, blood, analyses, validate={"panel": {"label": "disease state"}})
+    versions = run_steps(store, [series_step(root, "panel", panel), *steps])
+    text = Page(root / "reports/s.html").text
+    assert "Cell fractions were not estimated. The samples measure 0" in text
+    assert "max_logistic has no figures for panel" in text
+    assert "share too few batches" in text
+    assert versions["interpretation/s"].facts["genes"] == ["YBX3"]
