@@ -14,14 +14,20 @@ def follow_up(event: np.ndarray, duration: np.ndarray, entry: np.ndarray | None 
     return y
 
 
-def kaplan_meier(y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The event days; the weight at risk on each; and survival before the first and after each."""
+def kaplan_meier(
+    y: np.ndarray, weight: np.ndarray, *, least: float = 0.0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The event days; the weight at risk on each; and survival before the first and after each.
+
+    People who have yet to enter make up a risk set that weighs less than `least`.
+    """
     days, day = np.unique(y["duration"][y["event"]], return_inverse=True)
     entered, left = (
         np.bincount(np.searchsorted(days, y[edge], "right"), weight, len(days) + 1)
         for edge in ("entry", "duration")
     )
     at_risk = (entered - left).cumsum()[:-1]
+    at_risk = np.maximum(at_risk, np.minimum(at_risk + entered[:0:-1].cumsum()[::-1], least))
     hazard = np.bincount(day, weight[y["event"]], len(days)) / at_risk
     return days, at_risk, np.concatenate([[1], np.cumprod(np.maximum(1 - hazard, 0))])
 
@@ -37,8 +43,10 @@ def censoring_weights(y: np.ndarray, weight: np.ndarray, label: np.ndarray, day:
 
     Each outcome up to `day` gets its step of the Kaplan-Meier curve, and the other labelled people share
     what is left. Without delayed entry these are the inverse probabilities of remaining uncensored.
+    With it, an outcome among the first few to enter would take most of the weight, or all of it. So a risk
+    set counts as at least the square root of the number of people, while that many have yet to enter.
     """
-    days, at_risk, survival = kaplan_meier(y, weight)
+    days, at_risk, survival = kaplan_meier(y, weight, least=weight.sum() / np.sqrt(max(len(y), 1)))
     early = (label == 1) & (y["duration"] <= day)
     later = ~np.isnan(label) & ~early
     step = np.searchsorted(days, y["duration"][early])

@@ -130,3 +130,10 @@ def test_a_hazard_that_changes_with_time_is_found_under_weights():
     y = follow_up(onset <= 120, np.minimum(onset, 120))
     rows = hazard_ratios(X, y, random.choice([1.0, 3.0], 900), unnamed(2), completeness=0)
     assert rows[0]["ph_p_value"] < 1e-6 < 0.01 < rows[1]["ph_p_value"]
+
+
+def test_a_case_who_entered_alone_does_not_take_all_the_weight():
+    """Nine people, so a risk set counts as three: the case's step is a third, and not the whole curve."""
+    y = follow_up(np.arange(9) == 0, np.array([5] + [100] * 8), np.array([0] + [10] * 8))
+    weights = censoring_weights(y, np.ones(9), status_at(y, 100), 100)
+    assert weights == pytest.approx([3] + [0.75] * 8)
