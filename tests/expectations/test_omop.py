@@ -86,3 +86,15 @@ def test_missing_dates_of_death_and_of_an_end_do_not_block(store):
     ]
     with pytest.raises(BlockedError, match="line 3: death_date is not a date"):
         ingest(store, {"death.csv": "person_id,death_date\n1,\n2,soon\n3,2010-01-01\n"})
+
+
+def test_visits_need_no_concept_and_surveys_only_their_source_concept(store):
+    files = {
+        "person.csv": PERSON,
+        "visit_occurrence.csv": "person_id,visit_start_date\n1,2010-01-01\n",
+        "observation.csv": "person_id,observation_source_concept_id,observation_date\n1,1585857,2010-01-01\n",
+    }
+    failed = {check.name for check in ingest(store, files).checks if not check.passed}
+    assert failed == {"null_share"}
+    assert query(store, "SELECT observation_source_concept_id FROM omop.observation") == [(1585857,)]
+    assert query(store, "SELECT count(*) FROM omop.visit_occurrence") == [(1,)]

@@ -36,6 +36,8 @@ NEEDED = {name: (event.concept,) for name, event in EVENTS.items() if event.conc
     "observation_period": ("observation_period_end_date",),
 }
 """A file must have these columns too, though a cell may be empty."""
+STANDS_IN = {"observation_concept_id": "observation_source_concept_id", "visit_concept_id": "person_id"}
+"""Surveys are matched by their source concept, and a visit of no known kind still shows that someone was seen."""
 VOCABULARY = frozenset(
     """concept concept_ancestor concept_relationship concept_class concept_synonym domain drug_strength
     relationship vocabulary source_to_concept_map""".split()  # noqa: SIM905

@@ -96,7 +96,7 @@ def check_columns(table: str, reader: Reader, header: Header) -> None:
             " Its first line must name the columns."
         )
     for name in (*fields.REQUIRED.get(table, ()), *fields.NEEDED.get(table, ())):
-        if name not in present and fields.twin(name) not in present:
+        if not present & {name, fields.twin(name), fields.STANDS_IN.get(name)}:
             unknown = sorted(present - {column.name for column in CDM[table].columns})
             hint = f" Or rename one that the CDM lacks: {', '.join(unknown[:8])}." if unknown else ""
             raise InputError(f"{reader.name} has no column '{name}', which {table} needs. Add it.{hint}")

@@ -63,7 +63,9 @@ def _events(db: duckdb.DuckDBPyConnection, table: str, rows: Mapping[str, int]) 
         conditions["known_concept"] = f"nullif({concept}, 0) NOT IN (SELECT concept_id FROM omop.concept)"
     if concept and table != "visit_occurrence" and rows["visit_occurrence"]:
         visits = "SELECT visit_occurrence_id FROM omop.visit_occurrence WHERE visit_occurrence_id IS NOT NULL"
-        conditions["known_visit"] = f"visit_occurrence_id NOT IN ({visits})"
+        conditions["known_visit"] = (  # NULL is NOT IN an empty list
+            f"CASE WHEN visit_occurrence_id IS NOT NULL THEN visit_occurrence_id NOT IN ({visits}) END"
+        )
     source = f"omop.{table} AS event LEFT JOIN ({lives}) AS life ON life.person_id = event.person_id"
     return _count(db, source, conditions)
 
