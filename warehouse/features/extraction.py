@@ -99,3 +99,21 @@ def features_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: 
     wide = pl.DataFrame(pa.concat_tables(wide_blocks(db, spec, len(people))))
     db.execute(f"DROP TABLE {VALUES}")
     return people.hstack(wide)
+
+
+def unit_notices(db: DuckDBPyConnection, spec: Spec) -> list[str]:
+    """After `features_at`: the frozen labs that lost results to their units, and so look unmeasured."""
+    if not spec.labs:
+        return []
+    rows = db.execute(
+        """SELECT DISTINCT concept_id, coalesce(recorded_unit, 'no unit'), coalesce(unit, 'no unit')
+        FROM given_lab_units WHERE factor IS NULL AND list_contains(?, concept_id) ORDER BY ALL""",
+        [list(spec.labs)],
+    ).fetchall()
+    if not rows:
+        return []
+    listed = "; ".join(
+        f"lab {lab} with {given} where the model has {wanted}" for lab, given, wanted in rows[:5]
+    )
+    more = f"; and {len(rows) - 5} more" if len(rows) > 5 else ""
+    return [f"Results that cannot be brought to the model's unit count as missing: {listed}{more}."]

@@ -76,8 +76,11 @@ def tallied_units(db: DuckDBPyConnection) -> list[Recorded]:
 
 
 def extract_units(db: DuckDBPyConnection) -> list[Recorded]:
-    """The units of any extract, with no counts."""
-    return _recorded(db, f"SELECT DISTINCT concept_id, unit_concept_id, unit_source_value FROM ({RESULTS})")
+    """The units of the numbers in any extract, with no counts."""
+    return _recorded(
+        db,
+        f"SELECT DISTINCT concept_id, unit_concept_id, unit_source_value FROM ({RESULTS}) WHERE NOT placeholder",
+    )
 
 
 def _recorded(db: DuckDBPyConnection, query: str) -> list[Recorded]:

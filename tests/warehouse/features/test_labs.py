@@ -22,7 +22,7 @@ from tests.warehouse.features.extracts import (
     run,
 )
 from warehouse.errors import ConfigError
-from warehouse.features.extraction import features_at
+from warehouse.features.extraction import features_at, unit_notices
 from warehouse.features.labs import audit_sql
 
 
@@ -142,6 +142,16 @@ def test_another_extract_gets_the_frozen_columns_and_units(tmp_path):
     features = features_at(other, spec, people, tmp_path)
     assert features.columns[2:] == ["age", "sex", "hemoglobin_3000963_mean", "crp_3020460_mean"]
     assert features[:, 4:].rows() == [(pytest.approx(12), None), (None, None)]
+
+
+def test_another_extract_is_told_of_the_results_that_its_units_cost(tmp_path):
+    spec = run([*patient(1), lab(1, HEMOGLOBIN, -20, 14.0, G_DL), lab(1, CRP, -9, 1.0)], {"labs": {}}).spec
+    rows = [lab(7, HEMOGLOBIN, -5, 120.0, G_L), lab(7, HEMOGLOBIN, -6, None, unit_source_value="%")]
+    other = extract([*patient(7), *rows, lab(7, CRP, -5, 50.0, MG_L), lab(7, 88, -5, 1.0)])
+    features = features_at(other, spec, pl.DataFrame({"person_id": [7], "index_date": [on(0)]}), tmp_path)
+    assert features[:, 4:].rows() == [(pytest.approx(12), None)]
+    [notice] = unit_notices(other, spec)
+    assert notice.endswith("count as missing: lab 3020460 with mg/L where the model has no unit.")
 
 
 def test_categorical_results():
