@@ -17,6 +17,7 @@ LEAST_CORRELATION = 0.95
 CLOSER = 4
 """How many times nearer than to other samples. Unrelated samples of one cell type also correlate highly."""
 FEWEST_GENES = 50
+FEWEST_FOR_COPIES = 10
 MOST_GENES = 2000
 _ACCESSION = re.compile(r"(?i)GSM\d+")
 
@@ -54,11 +55,12 @@ def find_duplicates(series: Sequence[StoredSeries]) -> list[Duplicate]:
 def _by_values(a: StoredSeries, b: StoredSeries) -> dict[tuple[int, int], float]:
     """Probes serve where one of the two has no annotation."""
     levels: tuple[Level, ...] = ("genes", "probes") if a.samples and b.samples else ()
-    for level in levels:
-        shared = sorted({name.upper() for name in a.names(level)} & {name.upper() for name in b.names(level)})
-        if len(shared) >= FEWEST_GENES:
-            some = shared[:: max(1, len(shared) // MOST_GENES)]
-            return matching_samples(a.values(some, level), b.values(some, level))
+    for fewest in (FEWEST_GENES, FEWEST_FOR_COPIES):
+        for level in levels:
+            shared = sorted(set(map(str.upper, a.names(level))) & set(map(str.upper, b.names(level))))
+            if len(shared) >= fewest:
+                some = shared[:: max(1, len(shared) // MOST_GENES)]
+                return matching_samples(a.values(some, level), b.values(some, level))
     return {}
 
 
@@ -70,7 +72,7 @@ def matching_samples(a: np.ndarray, b: np.ndarray) -> dict[tuple[int, int], floa
     """
     usable = (np.isnan(a).mean(axis=1) <= 0.2) & (np.isnan(b).mean(axis=1) <= 0.2)
     if usable.sum() < FEWEST_GENES:
-        return {}
+        return _linear_copies(a, b)
     a, b = a[usable], b[usable]
     measured = np.outer(np.isnan(a).mean(axis=0) < 0.5, np.isnan(b).mean(axis=0) < 0.5)
     a, b = (np.where(np.isnan(x), medians(x.T)[:, None], x) for x in (a, b))
@@ -90,6 +92,18 @@ def matching_samples(a: np.ndarray, b: np.ndarray) -> dict[tuple[int, int], floa
     for i, j in np.argwhere(_correlations(ranks_a, ranks_b) > 1 - 1e-7).tolist():
         pairs[i, j] = 1.0
     return {pair: min(r, 1.0) for pair, r in pairs.items() if measured[pair]}
+
+
+def _linear_copies(a: np.ndarray, b: np.ndarray) -> dict[tuple[int, int], float]:
+    """Over a small panel, unrelated samples can share their ranks, but not their values to rounding."""
+    complete = ~np.isnan(a).any(axis=1) & ~np.isnan(b).any(axis=1)
+    if complete.sum() < FEWEST_FOR_COPIES:
+        return {}
+    r = _correlations(a[complete], b[complete])
+    found = r > 1 - 1e-6
+    found &= (found.sum(axis=0) == 1) & (found.sum(axis=1, keepdims=True) == 1)
+    varied = [len(np.unique(sample)) >= FEWEST_FOR_COPIES for sample in a[complete].T]
+    return {(i, j): min(float(r[i, j]), 1.0) for i, j in np.argwhere(found).tolist() if varied[i]}
 
 
 def _centred_correlations(

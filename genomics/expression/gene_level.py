@@ -90,6 +90,8 @@ def gene_level(file: SeriesFile, source: SeriesSource, platform: str | None, rec
             raised,
             tell=raised > values.size / 4,
         )
+    if found[0] == "beta":
+        record.add("transform", "Betas just past 0 or 1 are set to it", scales.clip_betas(values), tell=True)
     counted = found[0] == "counts"
     sizes = scales.library_sizes(values, file.name) if counted else None
     one_each = len(genes) == len(ids) and (probes["gene"] == ids).all()
@@ -153,11 +155,17 @@ def _is_array(file: SeriesFile) -> bool:
     return bool(kinds) and set(kinds) <= {"RNA", "genomic"} and "table" not in file.format
 
 
+def _holds_intensities(file: SeriesFile) -> bool:
+    """Intensities are often rounded to whole numbers, and only what they measure tells them from counts."""
+    untyped = file.format == "series matrix" and not geo_values(file.sheet, "type")
+    return _is_array(file) or file.has_array_probes() or (untyped and file.annotation is not None)
+
+
 def _scales(file: SeriesFile, source: SeriesSource, record: Record) -> list[Scale]:
     if stated := source.scale or ("linear" if "MAS5" in file.format else None):
         record.add("scale", f"{stated}, as stated", len(file.samples))
         return [stated] * len(file.samples)
-    found = scales.find_scales(file.values, array=_is_array(file), file=file.name)
+    found = scales.find_scales(file.values, array=_holds_intensities(file), file=file.name)
     counts = Counter(found)
     for scale, count in counts.items():
         record.add("scale", f"{scale}, from the values", count)

@@ -63,9 +63,19 @@ def plain_rows(ids: pl.Series, header: str, names: pl.Series | None) -> pl.DataF
     unsettled = rows.select(
         pl.when(by_id.is_null()).then(pl.coalesce("annotation", without_version(ids)))
     ).to_series()
-    rows = rows.with_columns(by_id=by_id, symbol=by_id.fill_null(current_symbols(unsettled)))
+    symbol = by_id.fill_null(current_symbols(unsettled))
+    unnamed = pl.lit(unsettled).str.to_uppercase().is_in(_NO_NAME).fill_null(False)
+    rows = rows.with_columns(
+        by_id=by_id,
+        symbol=pl.when(~unnamed).then(symbol),
+        gene=pl.when(pl.col("probe").str.contains(r"[^-.]")).then("probe"),
+    )
     decision = (
-        pl.when(pl.col("symbol").is_null())
+        pl.when(pl.col("gene").is_null())
+        .then(pl.lit("left out: no gene"))
+        .when(unnamed)
+        .then(pl.lit("not for studies: no gene"))
+        .when(pl.col("symbol").is_null())
         .then(pl.lit("not for studies: ambiguous name"))
         .when(pl.col("symbol") == pl.col("probe"))
         .then(pl.lit("kept"))
@@ -75,7 +85,7 @@ def plain_rows(ids: pl.Series, header: str, names: pl.Series | None) -> pl.DataF
         .then(pl.lit("matched by the table's own symbol"))
         .otherwise(pl.lit("matched by alias"))
     )
-    return rows.select("probe", "annotation", "symbol", gene="probe", decision=decision)
+    return rows.select("probe", "annotation", "symbol", "gene", decision=decision)
 
 
 def _split(column: str) -> pl.Expr:

@@ -11,6 +11,8 @@ from warehouse.errors import InputError
 
 LARGEST_LOG = 30
 """No instrument's log2 value is above this."""
+BETA_RANGE = (-0.1, 1.1)
+"""Batch correction carries a few betas just past 0 or 1."""
 FEWEST_ROWS = 100
 """With fewer, one sample does not show its scale, so the file's samples are judged together."""
 
@@ -23,16 +25,18 @@ class Tally:
     large: np.ndarray
     negative: np.ndarray
     above_one: np.ndarray
+    past_betas: np.ndarray
     zero: np.ndarray
     whole: np.ndarray
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Tally":
         """Count them. `values` has a column for each sample."""
-        counts = np.zeros((6, values.shape[1]), np.int64)
+        counts = np.zeros((7, values.shape[1]), np.int64)
         for rows in row_blocks(len(values), values.shape[1] * 8):
             x = values[rows]
-            kinds = (x == x, x > LARGEST_LOG, x < 0, x > 1, x == 0, x == np.rint(x))
+            past_betas = (x < BETA_RANGE[0]) | (x > BETA_RANGE[1])
+            kinds = (x == x, x > LARGEST_LOG, x < 0, x > 1, past_betas, x == 0, x == np.rint(x))
             counts += [kind.view(np.uint8).sum(axis=0, dtype=np.uint32) for kind in kinds]
         return cls(*counts)
 
@@ -42,7 +46,7 @@ class Tally:
 
 
 def find_scales(values: np.ndarray, *, array: bool, file: str) -> list[Scale]:
-    """Each sample's scale. `array` says that GEO records the samples as hybridised, so they hold no counts."""
+    """Each sample's scale. `array` says that the samples were hybridised, so they hold no counts."""
     tally = Tally.of(values)
     if len(values) < FEWEST_ROWS:
         tally = tally.pooled()
@@ -51,9 +55,12 @@ def find_scales(values: np.ndarray, *, array: bool, file: str) -> list[Scale]:
     # Estimated counts, such as RSEM's, are fractional for the genes that share reads.
     mostly_whole = tally.whole - tally.zero > (tally.known - tally.zero) / 2
     counts = (tally.negative == 0) & mostly_whole & (unlogged | (tally.zero > tally.known / 2)) & (not array)
-    beta = (tally.negative == 0) & (tally.above_one == 0)
+    beta = (tally.past_betas == 0) & (tally.negative + tally.above_one <= tally.known / 10)
     found = np.select([counts, unlogged, beta], ["counts", "linear", "beta"], "log")
     blank = tally.known == tally.zero
+    partly_whole = (tally.negative == 0) & (tally.whole - tally.zero > (tally.known - tally.zero) / 4)
+    if counts.any() and (partly_whole | blank).all():  # the deeper samples have more fractional estimates
+        found[unlogged] = "counts"
     kinds = Counter(found[~blank].tolist())
     # Ratios to a reference can stay below the largest log in one sample and pass it in the next.
     plainly_both = kinds.keys() == {"log", "linear"} and (tally.large > tally.known / 4)[unlogged].all()
@@ -75,6 +82,17 @@ def log_linear(values: np.ndarray, columns: np.ndarray, floor: float) -> int:
         raised += int((block < floor).sum())
         values[rows, columns] = np.log2(np.maximum(block, floor))
     return raised
+
+
+def clip_betas(values: np.ndarray) -> int:
+    """Set those just past 0 or 1 to it, in place, and count them. The gate reports any that are further off."""
+    clipped = 0
+    for rows in row_blocks(*values.shape):
+        block = values[rows]
+        near = ((block < 0) & (block >= BETA_RANGE[0])) | ((block > 1) & (block <= BETA_RANGE[1]))
+        block[near] = block[near].clip(0, 1)
+        clipped += int(near.sum())
+    return clipped
 
 
 def library_sizes(counts: np.ndarray, file: str) -> np.ndarray:

@@ -23,6 +23,7 @@ _UNIT = re.compile(
     r"|([ ._:-](avg[ ._](signal|beta)|raw|read|expected|(raw|read)?counts?|fpkm|rpkm|tpm|cpm"
     r"|cel|bam|sorted|fastq|fq|txt|gz|Aligned|sortedByCoord|out|genes|results))+$"
 )
+_LETTERS = frozenset("tBFzZpPq")
 _LONGEST_NAME = 200
 
 
@@ -30,6 +31,13 @@ def is_annotation(column: str) -> bool:
     """Whether a column's name is that of a statistic or an annotation."""
     name = fold(re.sub(r"_\d+$", "", column) if _STATISTIC.search(fold(column)) else column)
     return bool(_STATISTIC.search(name) or _ANNOTATION.fullmatch(name)) or name in NAME_COLUMNS
+
+
+def less_statistics(columns: Sequence[str], header: Sequence[str]) -> list[str]:
+    """Less limma's `t` and `B` and their like: lone letters beside a statistic, where no sample is one."""
+    rest = [name for name in columns if name not in _LETTERS]
+    tested = any(_STATISTIC.search(fold(name)) for name in header)
+    return rest if tested and rest and all(len(name) > 1 for name in rest) else list(columns)
 
 
 def _stem(name: str) -> str:

@@ -53,6 +53,10 @@ class SeriesFile:
         """Whether most rows are an Illumina methylation array's."""
         return self.ids.str.contains(r"^cg\d{8}").sum() > len(self.ids) / 2
 
+    def has_array_probes(self) -> bool:
+        """Whether most rows are named as Affymetrix, Illumina or Agilent name their probes."""
+        return self.ids.str.contains(r"_[as]t$|^ILMN_\d|^A_\d\d_P").sum() > len(self.ids) / 2
+
 
 class Columns:
     """Samples that come one at a time, each with its own row ids."""

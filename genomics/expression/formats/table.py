@@ -10,7 +10,13 @@ import polars as pl
 
 from genomics.expression.duplicates import accession
 from genomics.expression.formats.annotation import NAME_COLUMNS
-from genomics.expression.formats.sample_columns import is_annotation, look_alike, match_columns, sample_name
+from genomics.expression.formats.sample_columns import (
+    is_annotation,
+    less_statistics,
+    look_alike,
+    match_columns,
+    sample_name,
+)
 from genomics.expression.formats.series_file import FIELD_SCHEMA, SeriesFile, Sheet, stack_rows
 from warehouse.delimited import Source, as_text, fold, matrix_blocks, parse_numbers, read_table, sniff
 from warehouse.errors import ConfigError, InputError, choices
@@ -191,6 +197,8 @@ def _choose_samples(
     if sheet.samples and not columns:
         known = list(matched)
         others = [] if sheet.from_geo else [name for name in others if look_alike(name, known)]
+    elif not columns:
+        others = less_statistics(others, table.columns)
     chosen = matched | {name: sample_name(name) for name in others}
     if not chosen:
         raise InputError(

@@ -47,3 +47,11 @@ def test_accessions_match_but_other_equal_names_do_not(store):
     steps = [series_step(store.root, name, SeriesSource(path=f"{name}.csv")) for name in "ab"]
     run_steps(store, [*steps, duplicates_step(["b", "a"])])
     assert rows(store, "FROM geo.duplicates") == [("a", "GSM5", "b", "GSM5_slide2", "accession", None)]
+
+
+def test_a_rescaled_copy_is_found_in_a_small_panel():
+    rng = np.random.default_rng(0)
+    a, b = np.arange(12)[:, None] + rng.normal(0, 0.1, (2, 12, 4))
+    b[:, 2] = (1.2 * a[:, 1] + 3).round(3)
+    assert matching_samples(a, b).keys() == {(1, 2)}
+    assert matching_samples(a[:9], b[:9]) == {}

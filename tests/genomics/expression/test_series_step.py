@@ -5,6 +5,7 @@ import pytest
 from genomics.expression import long_form
 from genomics.expression.data import load_series
 from genomics.expression.describe import describe_series
+from genomics.expression.stored import StoredSeries
 from orchestration.simulate.series import simulate_series
 from tests.genomics.expression.examples import MATRIX, ingest, rows, write, write_table
 from warehouse.errors import BlockedError, InputError
@@ -142,3 +143,42 @@ def test_a_matrix_past_the_limit_is_refused(store, monkeypatch):
     source = simulate_series(store.root, "x", classes={"a": 40}, genes=1000).source
     with pytest.raises(InputError, match="over 65,536 values"):
         ingest(store, x=source)
+
+
+def test_whole_intensities_are_not_counts(store):
+    table = write(store.root, "t.tsv", "ID\tS1\n1007_s_at\t128\n117_at\t1024\n")
+    matrix = write(
+        store.root,
+        "m.txt",
+        "!Sample_geo_accession\tGSM1\n!series_matrix_table_begin\nID_REF\tGSM1\np1\t128\np2\t512\n"
+        "!series_matrix_table_end\n",
+    )
+    platform = write(store.root, "p.tsv", "ID\tsymbol\np1\tDDR1\np2\tDDR1\n")
+    ingest(store, a=str(table), b={"path": str(matrix), "platform": str(platform)})
+    assert rows(store, "SELECT gene, value FROM geo.expression ORDER BY gene") == [
+        ("1007_s_at", 7),
+        ("117_at", 10),
+        ("DDR1", 8),
+    ]
+
+
+def test_estimated_counts_are_counts_in_every_sample(store):
+    counts = COUNTS[:, :2] + 1.0
+    counts[:80, 0] += 0.25
+    counts[:120, 1] += 0.25
+    np.testing.assert_allclose(stored(store, counts), np.log2(1 + 1e6 * counts / counts.sum(axis=0)))
+
+
+def test_rows_with_no_name_are_no_genes(store):
+    table = write(store.root, "t.tsv", "gene\tS1\n---\t3.5\nDDR1\t5.5\nNA\t4.5\n---\t6.5\n")
+    version = ingest(store, x=str(table))["geo/x"]
+    assert rows(store, "SELECT gene, value FROM geo.expression ORDER BY gene") == [("DDR1", 5.5), ("NA", 4.5)]
+    assert StoredSeries(version).names() == ["DDR1"]
+    assert load_series(version, ["DDR1"]).values.tolist() == [[5.5]]
+
+
+def test_corrected_betas_may_just_pass_their_range(store):
+    betas = BETA.copy()
+    betas[0, 0], betas[1, 1] = -0.02, 1.03
+    np.testing.assert_array_equal(stored(store, betas), betas.clip(0, 1))
+    assert rows(store, "SELECT DISTINCT scale FROM geo.arrays") == [("beta",)]

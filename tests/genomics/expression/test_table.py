@@ -115,3 +115,12 @@ def test_real_supplementary_tables(shared_data):
     )
     assert lupus.samples[:4] == ["GSM4138599", "GSM4138600", "GSM4138597", "GSM4138598"]
     assert (lupus.names[1], lupus.values[1, 2]) == ("SHISA5", 7929)
+
+
+@pytest.mark.parametrize(
+    ("header", "samples"),
+    [("S1,S2,logFC,t,B", ["S1", "S2"]), ("A,B,C,F,padj", ["A", "B", "C", "F"]), ("A1,B,F,t,A2", None)],
+)
+def test_a_letter_is_a_statistic_only_beside_others(tmp_path, header, samples):
+    file = read(write(tmp_path, "t.csv", f"gene,{header}\nDDR1,1.5,2,3,4,0.5\n"))
+    assert file.samples == (samples or header.split(","))
