@@ -19,8 +19,6 @@ CHECKS: dict[Severity, tuple[str, str]] = {
     "block": ("gate", "Great Expectations checks that must pass before this is published"),
     "warn": ("data_quality", "Great Expectations checks on faults that are handled and counted"),
 }
-_GROUPS = {"omop": "sources", "variants": "sources", "geo": "sources", "cohorts": "feature_store"}
-_GROUPS |= {"features": "feature_store", "models": "models", "interpretation": "models"}
 
 
 def asset_keys(step: Step) -> dict[dg.AssetKey, str | None]:
@@ -39,7 +37,7 @@ def step_assets(plan: Plan, step: Step, wanted: str) -> dg.AssetsDefinition:
             key,
             description=step.tables[table] if table else step.description,
             deps=[above for parent in step.upstream for above in asset_keys(plan.steps[parent])],
-            group_name=_GROUPS.get(step.key.split("/")[0], "results"),
+            group_name=key.path[0],  # the graph labels an asset with only the last part of its key
             kinds=set(step.kinds),
             code_version=wanted,
             skippable=True,

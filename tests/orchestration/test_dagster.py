@@ -19,6 +19,7 @@ from orchestration.scaffold import start_project
 from orchestration.simulate.ehr import DESIGN, simulate_ehr
 from orchestration.simulate.series import simulate_series
 from tests.orchestration.command_line import IMMUNOLAKE, command, value, write
+from warehouse import sql
 from warehouse.store.store import Store
 
 pytestmark = pytest.mark.filterwarnings(
@@ -30,6 +31,7 @@ QUIET_BROWSER = [
     "--disable-quic",
     "--disable-background-networking",
     "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
 
@@ -119,6 +121,21 @@ def test_after_a_block_the_model_alone_cannot_be_materialized_and_other_work_goe
     assert value(root, "SELECT count(*) FROM quality.checks WHERE severity = 'block' AND NOT passed") == 1
 
 
+def test_steps_run_in_parallel_processes_within_their_share_of_threads(tmp_path):
+    for name in "ab":
+        simulate_series(tmp_path, name, classes={"control": 4}, genes=50, seed=ord(name))
+    series = {name: f"{name}_series_matrix.txt.gz" for name in "ab"}
+    settings = {"sources": {"series": series}, "resources": {"threads": 2, "parallel_steps": 2}}
+    command(write(tmp_path, {"project.yaml": yaml.safe_dump(settings)}), "run")
+    assert value(tmp_path, "SELECT count(DISTINCT series) FROM geo.expression") == 2
+    with open_instance(Store(tmp_path)) as instance:
+        started = instance.all_logs(instance.get_runs()[0].run_id, dg.DagsterEventType.STEP_START)
+    assert len({entry.dagster_event.pid for entry in started}) == 3
+    build_definitions(tmp_path)
+    with sql.connect() as db:
+        assert db.execute("SELECT current_setting('threads')").fetchall() == [(1,)]
+
+
 def until(condition, seconds=150):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
@@ -162,7 +179,6 @@ def test_the_daemon_and_the_browser(root, tool):
     ):
         write_series(root, 8)
         page = driver.chromium.launch(executable_path=tool("chromium"), args=QUIET_BROWSER).new_page()
-        page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.set_default_timeout(60_000)
         expect.set_options(timeout=60_000)
         page.goto(f"{address}/assets/models/pain/coxph?view=lineage&lineageScope=upstream&lineageDepth=5")
