@@ -1,6 +1,6 @@
 """CSV files to published features, checks included, beside DuckDB's bare copy of the lab file to Parquet.
 
-At scale 1 the synthetic extract has 50 million lab rows, 900 labs and 400,000 people.
+The synthetic extract has 900 labs, and 125 lab rows a person: 10 and 50 million rows at scale 1, and 100 million at 10.
 """
 
 import json
@@ -26,9 +26,9 @@ def write_project(root: Path) -> None:
     (root / "studies" / "axspa.yaml").write_text(json.dumps({"kind": "ehr", **DESIGN, "models": ["xgboost"]}))
 
 
-def main() -> None:
+def compare(people: int) -> None:
     """Time both on one extract."""
-    people, root = max(200, round(400_000 * harness.scale())), harness.workspace("ehr_features")
+    root = harness.workspace("ehr_features")
     harness.call(_ehr.write_extract, root, people, 900, 125)
     write_project(root)
     floor = harness.call(bare_copy, root)
@@ -39,4 +39,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    compare(max(200, round(80_000 * harness.scale())))
+    if harness.scale() == 1:
+        compare(400_000)

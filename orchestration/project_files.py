@@ -52,7 +52,7 @@ def read_project(root: Path) -> ProjectFiles:
 
 
 def _read_study(file: YamlFile, sources: Sources) -> Study:
-    kind = str(file.values.get("kind", "")).lower()
+    kind = file.values["kind"] = str(file.values.get("kind") or "").lower()
     if not kind:
         keys = dict.fromkeys(key for model in STUDY_KINDS.values() for key in model.model_fields)
         for key in file.values.keys() - keys:

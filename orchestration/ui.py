@@ -54,7 +54,7 @@ def serve(store: Store, port: int) -> int:
         try:
             _reload_on_change(store, port, dagster)
         except KeyboardInterrupt:
-            dagster.send_signal(signal.SIGINT)
+            dagster.terminate()
             dagster.wait()
             return 0
     return dagster.returncode

@@ -1,5 +1,6 @@
 """Reading a YAML file into a settings object, with errors that name the file, the line and the key."""
 
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,8 +28,16 @@ class YamlFile:
         self.lines: dict[Place, int] = {}
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is over the limit of 1 MiB for a YAML file.")
+        text = read_text(path).replace("\u00a0", " ")
+        if re.search(r"^ +[^ #\n]", text, re.MULTILINE) and (
+            tab := re.search(r"^ *\t[ \t]*[^\s#]", text, re.MULTILINE)
+        ):
+            line = text.count("\n", 0, tab.end()) + 1
+            raise ConfigError(
+                f"{path}, line {line}: it is indented with a tab, and other lines with spaces. Use spaces."
+            )
         try:
-            node = yaml.compose(read_text(path).replace("\u00a0", " ").expandtabs(2), yaml.SafeLoader)
+            node = yaml.compose(text.expandtabs(2), yaml.SafeLoader)
         except RecursionError:
             raise ConfigError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
         except yaml.YAMLError as error:

@@ -55,6 +55,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
         ("share: 1", "the key 'features' is required"),
         ("features: {gap_days: soon}", "features.gap_days: .*integer.*'soon'"),
         ("features: [", "not valid YAML"),
+        ("features:\n  codes: []\n\tgap_days: 1", "line 3: it is indented with a tab"),
         ("- a", "must be a mapping"),
         ("a: " + "[" * 5000 + "]" * 5000, "nested more than 20"),
         ("a: &a [*a]", "nested more than 20"),

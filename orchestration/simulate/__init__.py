@@ -1,0 +1,1 @@
+"""Seeded simulators that write synthetic inputs in the real file formats, with known planted effects."""
