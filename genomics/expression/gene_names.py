@@ -1,5 +1,6 @@
 """From the names that files give human genes to their current symbols. An ambiguous name is never guessed."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -63,11 +64,16 @@ def symbols_of_ids(ids: pl.Series) -> pl.Series:
     return _look_up(without_version(ids), _lookups().ids)
 
 
+def is_gene(name: str) -> bool:
+    """Whether it is a current symbol or an Ensembl gene id."""
+    return bool(re.match(ENSEMBL_GENE, name)) or name in _lookups().symbols["name"]
+
+
 def current_symbols(names: pl.Series) -> pl.Series:
     """Each name or, where it is an alias of just one gene, that gene's symbol. An unresolved date is null.
 
     An alias stays as it is where another of `names` claims the same symbol: one file then holds them as
-    two genes.
+    two genes. A date and a septin's former name are never another gene.
     """
     lookups = _lookups()
     date = pl.col("name").str.extract_groups(_DATE)
@@ -83,6 +89,6 @@ def current_symbols(names: pl.Series) -> pl.Series:
         "alias"
     )
     claim = pl.coalesce("known", alias, pl.col("date").replace_strict(_DATES, default=None))
-    free = claim.is_unique()
+    free = claim.is_unique() | pl.col("date").is_not_null() | pl.col("name").is_in(list(_FORMER))
     own = pl.when(pl.col("date").is_null()).then("name")
     return _look_up(names, distinct.select("name", symbol=pl.coalesce(pl.when(free).then(claim), own)))

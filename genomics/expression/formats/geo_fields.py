@@ -39,4 +39,6 @@ def _keyed(cell: str) -> Iterator[tuple[str, str]]:
     """Older series pack several into one cell: `Age: 12; Illness: SLE`."""
     for part in _PACKED.split(cell):
         found = _KEYED.fullmatch(part)
-        yield (found[1], found[2]) if found else ("characteristics", part.strip())
+        yield (
+            (found[1], found[2]) if found and not found[1].isdecimal() else ("characteristics", part.strip())
+        )

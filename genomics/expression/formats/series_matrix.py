@@ -26,8 +26,8 @@ def read_series_matrix(source: Source, *, values: bool = True) -> SeriesFile:
         listed = [sample for sample in listed if sample]
         if header and sorted(listed) != sorted(header[1:]):
             raise InputError(
-                f"{source.name} describes {len(listed)} samples, which are not the {len(header) - 1} columns of "
-                "its table. Download it again."
+                f"{source.name} is incomplete or damaged: it describes {len(listed)} samples, which are not the "
+                f"{len(header) - 1} columns of its table. Download it again."
             )
         file = SeriesFile(
             source.name, "series matrix", sheet_of(listed, _attributes(records, listed, source.name))

@@ -18,6 +18,7 @@ from genomics.expression.formats.sample_columns import (
     sample_name,
 )
 from genomics.expression.formats.series_file import FIELD_SCHEMA, SeriesFile, Sheet, stack_rows
+from genomics.expression.gene_names import is_gene
 from warehouse.delimited import Source, as_text, fold, matrix_blocks, parse_numbers, read_table, sniff
 from warehouse.errors import ConfigError, InputError, choices
 
@@ -91,7 +92,7 @@ def _frames(source: Source, sheet: Sheet) -> tuple[pl.DataFrame, Iterator[pl.Dat
     first = next(blocks, None)
     if first is None or first.width < 2:
         raise InputError(f"{source.name} needs a header, and a row for each gene or probe with its values.")
-    _check_header(source, first.columns[1:])
+    _check_header(source, first.columns[0], first.columns[1:])
     filled = [
         column for column in first.get_columns() if column.count() or not _UNNAMED.fullmatch(column.name)
     ]
@@ -119,8 +120,9 @@ def _row_ids_first(table: pl.DataFrame, sheet: Sheet, file: str) -> list[str]:
     return [*text, *(name for name in table.columns if name not in text)]
 
 
-def _check_header(source: Source, names: Sequence[str]) -> None:
-    if sum(bool(re.fullmatch(r"-?\d+[.,]\d\d+", name)) for name in names) > len(names) / 2:
+def _check_header(source: Source, corner: str, names: Sequence[str]) -> None:
+    decimals = sum(bool(re.fullmatch(r"-?\d+[.,]\d\d+", name)) for name in names) > len(names) / 2
+    if decimals or (all(re.fullmatch(r"-?[\d.,]+(_\d+)?", name) for name in names) and is_gene(corner)):
         raise InputError(f"{source.name} has no header. Add a first line that names each column's sample.")
     if set(names).isdisjoint(f"{name}_2" for name in names):  # which is what a repeated name becomes
         return

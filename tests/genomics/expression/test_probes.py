@@ -83,3 +83,7 @@ def test_real_annotations(shared_data):
     }
     with pytest.raises(InputError, match="incomplete"):
         read_annotation(Source.of_path(shared_data / "geo/gpl/GPL10558_TRUNCATED.annot.gz"), ids)
+
+
+def test_a_date_joins_its_gene_under_the_former_name():
+    assert genes("ID\tSymbol\na\t2-Sep\nb\tSEPT2\n", ["a", "b"]) == ["SEPTIN2", "SEPTIN2"]

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from genomics.expression.formats import geo_text
+from genomics.expression.formats.geo_fields import sheet_of
 from genomics.expression.formats.series_matrix import read_series_matrix
 from tests.genomics.expression.examples import MATRIX, VALUES, write
 from tests.genomics.expression.references import read
@@ -97,3 +98,13 @@ def test_a_file_cut_anywhere_is_refused(data, zipped):
 def test_a_damaged_matrix_names_its_fault(tmp_path, old, new, message):
     with pytest.raises(InputError, match=message):
         read(write(tmp_path, "m.txt", MATRIX.replace(old, new)))
+
+
+def test_a_time_with_no_key_stays_whole():
+    fields = sheet_of(["GSM1"], [("GSM1", "characteristics_ch1", "10:30")]).fields
+    assert fields.rows() == [("GSM1", "characteristics", "10:30")]
+
+
+def test_a_file_cut_within_its_header_is_incomplete(tmp_path):
+    with pytest.raises(InputError, match="incomplete"):
+        read(write(tmp_path, "m.txt", MATRIX[: MATRIX.index('"ID_REF"') + 15]))

@@ -124,3 +124,9 @@ def test_real_supplementary_tables(shared_data):
 def test_a_letter_is_a_statistic_only_beside_others(tmp_path, header, samples):
     file = read(write(tmp_path, "t.csv", f"gene,{header}\nDDR1,1.5,2,3,4,0.5\n"))
     assert file.samples == (samples or header.split(","))
+
+
+def test_a_first_row_of_counts_is_no_header(tmp_path):
+    with pytest.raises(InputError, match="has no header"):
+        read(write(tmp_path, "t.tsv", "A1BG\t10\nDDR1\t90\n"))
+    assert read(write(tmp_path, "t.tsv", "gene\t10\nDDR1\t90\n")).samples == ["10"]
