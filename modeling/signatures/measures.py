@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.stats import binomtest
 
 from modeling.metrics import Statistics, binary_metrics, bootstrap, class_metrics, ranking
 from modeling.signatures.trace import Row
@@ -32,7 +33,7 @@ class Measured:
             return binary_metrics(truth, self.score[at], called, subjects=subjects, names=names)
         found = self._auc("auc", self.probabilities, np.zeros(len(at)), at)
         found += binary_metrics(truth > 0, self.score[at], called > 0, subjects=subjects, names=CALLS)
-        found += class_metrics(truth, called, subjects=subjects)
+        found += _widened(class_metrics(truth, called, subjects=subjects), truth, subjects)
         return [row for row in found if row["metric"] in names]
 
     def auc(self) -> float:
@@ -53,7 +54,10 @@ class Measured:
 
     def _auc(self, name: str, probabilities: np.ndarray, strata: np.ndarray, at: np.ndarray) -> list[Row]:
         statistics = mean_auc(name, self.truth[at], probabilities[at], strata[at])
-        return bootstrap(statistics, int(at.sum()), subjects=self.samples.group[at])
+        rows = bootstrap(statistics, int(at.sum()), subjects=self.samples.group[at])
+        mixed = [each for each in np.unique(strata[at]) if np.ptp(self.truth[at & (strata == each)])]
+        compared = at & np.isin(strata, mixed)
+        return _widened(rows, self.truth[compared], self.samples.group[compared])
 
     def breakdowns(self) -> Iterator[Row]:
         """Rows of results.breakdowns."""
@@ -84,6 +88,15 @@ class Measured:
             "cases": int((self.truth[at] > 0).sum()),
         }
         return [row | shared for row in rows]
+
+
+def _widened(rows: list[Row], truth: np.ndarray, subjects: np.ndarray) -> list[Row]:
+    """Every resample of a flawless result is flawless, so it gets the exact interval of the smallest class."""
+    for row in rows:
+        if row["metric"] != "kappa" and round(row["value"], 12) in (0, 1):
+            fewest = min(len(np.unique(subjects[truth == code])) for code in np.unique(truth))
+            row["ci_low"], row["ci_high"] = binomtest(round(row["value"]) * fewest, fewest).proportion_ci()
+    return rows
 
 
 def mean_auc(name: str, truth: np.ndarray, probabilities: np.ndarray, strata: np.ndarray) -> Statistics:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from genomics.expression.data import Samples
 from modeling.signatures import tables
 from modeling.signatures.measures import Measured
 from modeling.signatures.settings import MODELS, Evaluation
@@ -200,3 +201,14 @@ def test_batch_metrics_by_hand():
     )
     found = {row["metric"]: row["value"] for row in Measured(scored, ("control", "case")).batch_metrics()}
     assert found == pytest.approx({"within_batch_auc": 4 / 5, "batch_auc": (6 + 2.5) / 12})
+
+
+def test_a_flawless_result_has_the_interval_of_the_subjects_behind_it():
+    """Three classes of four subjects, and only one pair of different classes shares a batch."""
+    label, ids = np.repeat(["a", "b", "c"], 4), np.arange(12)
+    batch = np.array([0, 0, 0, 1, 1, 2, 2, 2, 3, 3, 3, 3]).astype(str)
+    samples = Samples(np.empty((12, 0)), (), ids.astype(str), np.full(12, "s"), label, label, ids, batch)
+    measured = Measured(Scored(samples, np.eye(3)[ids // 4]), ["a", "b", "c"])
+    low = {row["metric"]: row["ci_low"] for row in measured.metrics() + measured.batch_metrics()}
+    assert [low["auc"], low["balanced_accuracy"]] == pytest.approx([0.025 ** (1 / 4)] * 2)
+    assert low["within_batch_auc"] == pytest.approx(0.025)
