@@ -154,7 +154,7 @@ class StudyRun:
         alone, within = metrics.get("batch_auc"), metrics.get("within_batch_auc")
         if alone and within and alone["value"] >= 0.6:
             verdict = (
-                "which is no better than chance: the batch predicts the label, and the features are not shown to"
+                "which may be no better than chance: the batch predicts the label, and the features are not shown to"
                 if within["ci_low"] <= 0.5
                 else "so it does not rest on the batch alone"
             )
