@@ -46,7 +46,11 @@ def serve(store: Store, port: int) -> int:
         "PYTHONSAFEPATH": "1",
         "PYTHONWARNINGS": "ignore",
     }
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (
+        signal.SIGINT,
+        signal.SIGTERM,
+    ):  # started with `&`, Dagster would inherit a SIGINT that is ignored
+        signal.signal(stop, signal.default_int_handler)
     store.tell(
         f"Dagster's UI is starting at http://{HOST}:{port}. Ctrl-C stops it, with the schedule and the sensor."
     )

@@ -1,11 +1,13 @@
 """A study's published tables and facts: all that its report is drawn from."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import duckdb
 import polars as pl
 
+from warehouse.features.load import load_features
 from warehouse.sql import identifier, qualified
 from warehouse.store.version import Version
 from warehouse.tables import Table
@@ -19,6 +21,11 @@ class Published:
         self.study = study
         self.versions = versions
         self._read: dict[str, pl.DataFrame] = {}
+
+    @cached_property
+    def people(self) -> pl.DataFrame:
+        """An EHR study's features, by person_id."""
+        return load_features(self.db, self.study)
 
     def has(self, table: Table) -> bool:
         """Whether any step wrote the table."""

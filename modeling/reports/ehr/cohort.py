@@ -11,9 +11,8 @@ from modeling.reports.published import Published, distinct
 from modeling.reports.wording import NOTHING, significant
 from modeling.tables import SIGNATURES
 from warehouse.cohorts.tables import ATTRITION
-from warehouse.disclosure import SMALL, WITHHELD, safe_count, safe_share
+from warehouse.disclosure import SMALL, WITHHELD, is_small, safe_count, safe_share
 from warehouse.feature_tables import FEATURES
-from warehouse.features.load import load_features
 from warehouse.sql import qualified
 
 LEADING_FEATURES = 12
@@ -54,6 +53,14 @@ def feature_names(published: Published) -> dict[str, str]:
     return dict(names.iter_rows())
 
 
+def rare_flags(published: Published) -> list[str]:
+    """Flags that few people have, or few lack. To name one beside the outcome would tell theirs."""
+    flags = published.rows(FEATURES, kind="flag")["feature"]
+    return [
+        name for name in flags if any(is_small((published.people[name] == side).sum()) for side in (0, 1))
+    ]
+
+
 def _left(removed: int | None) -> str:
     return f"{safe_count(removed)} left out" if removed else ""
 
@@ -63,9 +70,10 @@ def _baseline(published: Published, cohort: pl.DataFrame) -> Grid:
     headlines = published.rows(MODELS, role="headline").select("model")
     ranked = distinct(published.rows(SIGNATURES).join(headlines, on="model").sort("rank", "model")["feature"])
     basic = [name for name, row in about.items() if row["source"] == "demographics"]
-    leading = [name for name in ranked if name in about and name not in basic][:LEADING_FEATURES]
+    unlisted = {*basic, *rare_flags(published)}
+    leading = [name for name in ranked if name in about and name not in unlisted][:LEADING_FEATURES]
     features = cohort.select("person_id").join(
-        load_features(published.db, published.study), on="person_id", how="left", maintain_order="left"
+        published.people, on="person_id", how="left", maintain_order="left"
     )
     members = {name: cohort["label"].eq_missing(label) for label, name in GROUPS.items()}
     members = {name: member for name, member in members.items() if member.any()}

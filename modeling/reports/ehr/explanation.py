@@ -6,7 +6,7 @@ import polars as pl
 from modeling.ehr.tables import ELIMINATION, IMPORTANCES, MODELS
 from modeling.reports.drawing import plots
 from modeling.reports.drawing.sheet import PALE, colour, row_sheet
-from modeling.reports.ehr.cohort import feature_names
+from modeling.reports.ehr.cohort import feature_names, rare_flags
 from modeling.reports.page import Block, Chart, Grid, Section
 from modeling.reports.published import Published
 from modeling.reports.wording import number, significant
@@ -43,7 +43,9 @@ def section(published: Published) -> Section:
         if few or not (about["role"] == "headline" or about["inputs"] == "genotypes"):
             continue
         model = about["model"]
-        ranked = published.rows(IMPORTANCES, model=model).filter(pl.col("mean_abs_shap") > 0)
+        ranked = published.rows(IMPORTANCES, model=model).filter(
+            pl.col("mean_abs_shap") > 0, ~pl.col("feature").is_in(rare_flags(published))
+        )
         ranked = ranked.sort("mean_abs_shap", "feature", descending=[True, False]).head(LEADING)
         if len(ranked):
             labels = ranked["feature"].replace(feature_names(published)).to_list()

@@ -17,13 +17,22 @@ from warehouse.store.runner import run_steps
 from warehouse.store.store import Store
 
 FIRST_ID = 7_654_300_000
-RARE_RACE, CRP = 8657, "3020460"
+RARE_RACE, RARE_CONDITION, CRP = 8657, 99_000_001, "3020460"
 COUNT = re.compile(r"0|≤20|~(\d{1,3}(,\d{3})*)|\N{EN DASH}")
 
 
 def reported(root, people):
-    """A synthetic study with ids that no other number resembles, a race of seven people, and markup."""
-    simulate_ehr(root / "omop", people=people, seed=1, case_share=0.25, labs=6, lab_rows=12)
+    """A synthetic study with ids that no other number resembles, a race of seven, a rare flag, and markup."""
+    truth = simulate_ehr(root / "omop", people=people, seed=1, case_share=0.25, labs=6, lab_rows=12).people
+    flagged = (
+        truth.filter("case")
+        .head(20)
+        .select(
+            "person_id",
+            condition_concept_id=RARE_CONDITION,
+            condition_start_date=pl.col("index_date").dt.offset_by("-60d"),
+        )
+    )
     for path in (root / "omop").glob("*.csv"):
         table = pl.read_csv(path, infer_schema=False)
         if path.stem == "concept":
@@ -34,10 +43,16 @@ def reported(root, people):
                 pl.when(pl.int_range(pl.len()) < 7).then(pl.lit(str(RARE_RACE))).otherwise("race_concept_id")
             )
             table = table.with_columns(race_concept_id=rare)
+        if path.stem == "condition_occurrence":
+            table = pl.concat([table, flagged.cast(pl.String)], how="diagonal")
         if "person_id" in table.columns:
             table = table.with_columns(pl.col("person_id").cast(pl.Int64) + FIRST_ID)
         table.write_csv(path)
-    design = EhrDesign.model_validate(DESIGN | {"features": DESIGN["features"] | {"demographics": ["race"]}})
+    more = {
+        "demographics": ["race"],
+        "conditions": DESIGN["features"]["conditions"] | {"seldom": [RARE_CONDITION]},
+    }
+    design = EhrDesign.model_validate(DESIGN | {"features": DESIGN["features"] | more})
     options = EhrModels.model_validate({"folds": 3, "xgboost": {"completeness": [0.4], "depths": [2]}})
     models = ehr_model_steps(root, "pain", design, options, None)
     steps = [
@@ -103,6 +118,15 @@ def test_it_holds_no_person_id(either):
     store, _, _, page = either
     texts = [page.text, *(path.read_text() for path in (store.root / "reports/pain").glob("*.svg"))]
     assert not any(re.search(r"76543\d{5}|7,654,3", text) for text in texts)
+
+
+def test_a_flag_of_few_people_is_not_named_though_the_model_uses_it(study):
+    store, _, _, page = study
+    with store.connect() as db:
+        assert (
+            db.sql("SELECT min(rank) FROM results.signatures WHERE feature = 'seldom'").fetchall()[0][0] <= 12
+        )
+    assert "seldom" not in page.text[: page.text.index("Decisions made on the way")]
 
 
 def test_it_holds_no_small_or_exact_count(either):
