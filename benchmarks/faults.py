@@ -50,7 +50,12 @@ def _kill_runs(root: Path, kills: int, run_seconds: float) -> int:
         if published["omop"] in store.ancestors(published["reports/pain"]):
             seed += 1
             _write_extract(root, seed)
-        run = subprocess.Popen([IMMUNOLAKE, "-C", root, "run"], start_new_session=True, stdout=-3, stderr=-3)
+        run = subprocess.Popen(
+            [IMMUNOLAKE, "-C", root, "run"],
+            start_new_session=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
         time.sleep(moments.uniform(0.1, 0.7) * run_seconds)
         if run.poll() is None:
             os.killpg(run.pid, signal.SIGKILL)

@@ -2,11 +2,9 @@
 
 import argparse
 import json
-import os
 import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +14,14 @@ REPOSITORY = Path(__file__).parents[1]
 WORK = REPOSITORY / "benchmarks" / ".work"
 PEER_PYTHON = REPOSITORY / ".venv-peers" / "bin" / "python"
 IMMUNOLAKE = Path(sys.executable).with_name("immunolake")
+# A child's peak memory starts from its parent's, so a bare Python stands between the benchmark and the program.
+_MEASURE = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - started} {usage.ru_maxrss}")
+sys.exit(bool(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,10 @@ class Cost:
 
     seconds: float
     peak_mib: float
+
+    def __str__(self) -> str:
+        seconds = f"{self.seconds:,.0f} s" if self.seconds >= 100 else f"{self.seconds:.3g} s"
+        return f"{seconds}, {self.peak_mib:,.0f} MiB" if self.peak_mib else seconds
 
     def times(self, factor: float) -> "Cost":
         """The estimate for a whole job of which a sample was timed."""
@@ -46,19 +56,19 @@ def workspace(job: str) -> Path:
 
 def command(*arguments: str | Path, cwd: Path = REPOSITORY) -> Cost:
     """Run a program. If its last line of output is `seconds: X`, that is its time, without its start-up."""
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [str(argument) for argument in arguments], cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    ) as process:
-        output = process.stdout.read().decode(errors="replace") if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
-    if status:
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _MEASURE, *map(str, arguments)],
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    output = done.stdout.decode(errors="replace")
+    if done.returncode:
         raise SystemExit(f"{arguments[0]} failed:\n{output[-3000:]}")
-    for line in output.splitlines():
-        if line.startswith("seconds: "):
-            seconds = float(line.split()[1])
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    *lines, measured = output.splitlines()
+    seconds, peak_kib = map(float, measured.split())
+    own = [float(line.split()[1]) for line in lines if line.startswith("seconds: ")]
+    return Cost(own[-1] if own else seconds, peak_kib / 1024)
 
 
 def call(function: Callable[..., Any], *arguments: Any, python: str | Path = sys.executable) -> Cost:
@@ -85,5 +95,4 @@ def report(job: str, ours: Cost, others: Sequence[tuple[str, Cost, float | None]
     for name, cost, goal in others:
         ratio = cost.seconds / ours.seconds
         verdict = "" if goal is None else f"{goal:.2g}: {'met' if ratio >= goal else '**missed**'}"
-        times = [f"{each.seconds:.3g} s, {each.peak_mib:,.0f} MiB" for each in (ours, cost)]
-        print(f"| {job} | {times[0]} | {name} | {times[1]} | {ratio:.3g} | {verdict} |", flush=True)
+        print(f"| {job} | {ours} | {name} | {cost} | {ratio:.3g} | {verdict} |", flush=True)

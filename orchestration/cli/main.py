@@ -1,5 +1,6 @@
 """The command's entry point: its common options, and errors as a few lines and an exit status."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -33,6 +34,9 @@ for module in (running, querying, history):
 def main() -> None:
     """Run the command line."""
     os.umask(0o077)  # what it writes can hold patient data
+    gc.set_threshold(
+        200_000
+    )  # imports make millions of lasting objects, which the default would scan again and again
     try:
         cli(prog_name="immunolake")
     except Exception as error:
@@ -41,6 +45,8 @@ def main() -> None:
         known = explain(error, people=True)
         click.echo(f"Error: {known}", err=True)
         sys.exit(known.exit_status)
+    finally:
+        gc.freeze()  # and several more times on the way out
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ def hand_over(root: Path, home: Path, catalogue: Path, published: Sequence[Versi
         digest = file_digest(catalogue)
         _drop_untouched(home / SET_ASIDE)
         with disk.replacing(target) as draft:
-            disk.copy(catalogue, draft)
+            shutil.copyfile(catalogue, draft)
             notices = _set_aside(target, home / SET_ASIDE, ours={digest, record.get("digest")})
     reports = {version.key: version.id for version in published if (version.directory / "reports").is_dir()}
     for version in published:

@@ -52,5 +52,5 @@ def _sweep(store: Store, keep: set[str]) -> None:
     for path in (store.home / "catalogues").iterdir():
         if path.stem not in keep and time.time() - path.stat().st_mtime > _CATALOGUE_GRACE_SECONDS:
             path.unlink()
-    for draft in store.root.glob(f".*{WAREHOUSE}.*.draft"):
+    for draft in store.root.glob(f".{WAREHOUSE}.*.draft"):
         draft.unlink()

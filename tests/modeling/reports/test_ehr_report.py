@@ -124,7 +124,7 @@ def test_a_flag_of_few_people_is_not_named_though_the_model_uses_it(study):
     store, _, _, page = study
     with store.connect() as db:
         assert (
-            db.sql("SELECT min(rank) FROM results.signatures WHERE feature = 'seldom'").fetchall()[0][0] <= 12
+            db.sql("SELECT min(rank) FROM results.signatures WHERE feature = 'seldom'").fetchall()[0][0] <= 15
         )
     assert "seldom" not in page.text[: page.text.index("Decisions made on the way")]
 

@@ -136,7 +136,9 @@ def test_a_client_that_holds_the_warehouse_blocks_nothing_and_loses_nothing(stor
         "db.execute('CREATE TABLE mine AS SELECT 42 AS answer'); db.close()"
     )
     path = store.root / "warehouse.duckdb"
-    with subprocess.Popen([sys.executable, "-c", script, path], stdin=-1, stdout=-1) as client:
+    with subprocess.Popen(
+        [sys.executable, "-c", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as client:
         client.stdout.readline()
         run(store, 5)
         assert plain_client(path, "SELECT max(total) FROM results.totals") == "15"
