@@ -13,6 +13,11 @@ settings.load_profile("seeded")
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+def pytest_collection_modifyitems(items):
+    """scikit-learn's check of the array API always skips here: the estimators take NumPy arrays only."""
+    items[:] = [item for item in items if "check_array_api_input" not in item.name]
+
+
 def missing(reason):
     """CI has everything, so there a skip would hide a test."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -1,6 +1,6 @@
 """The base of every settings object that a YAML file fills."""
 
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -21,11 +21,16 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
+    shorthand: ClassVar[str | None] = None
+    """The key that a bare value stands for, as `omop: data/omop` does for `omop: {path: data/omop}`."""
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         if given is None:  # `labs:` with nothing after it asks for the defaults
             return {}
+        if cls.shorthand and isinstance(given, str | int | list | tuple):
+            return {cls.shorthand: given}
         if isinstance(given, dict):
             keys = [field.alias or name for name, field in cls.model_fields.items()]
             for key in given:

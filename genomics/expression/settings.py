@@ -45,10 +45,7 @@ class SeriesSource(Settings):
     floor: float = Field(default=1.0, gt=0)
     """Linear values below this are raised to it before their logarithm is taken."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_path(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str) else given
+    shorthand = "path"
 
     def platform_accession(self) -> str | None:
         """The platform, where it is named by accession."""
@@ -69,10 +66,7 @@ class SampleField(Settings):
     pattern: str | None = None
     """A regular expression. Its first group is the value or, with no group, all that it matches."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_name(cls, given: Any) -> Any:
-        return {"field": given} if isinstance(given, str | int) else given
+    shorthand = "field"
 
     @field_validator("pattern")
     @classmethod

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 from typing import Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from warehouse.settings import Settings
 
@@ -26,10 +26,7 @@ class SingleCells(Settings):
     group: str | None = None
     """A column, such as the donor's disease, by which to divide each cell type."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_path(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str) else given
+    shorthand = "path"
 
 
 class Analyses(Settings):

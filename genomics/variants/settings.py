@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from genomics.variants.loci import Assembly
 from warehouse.settings import Settings
@@ -22,10 +22,7 @@ class Spark(Settings):
     tmp_dir: str | None = None
     """A folder or bucket that every worker can write to. The default is inside the project."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare(cls, given: Any) -> Any:
-        return {"master": given} if isinstance(given, str) else given
+    shorthand = "master"
 
     @field_validator("conf", mode="before")
     @classmethod
@@ -53,10 +50,7 @@ class GenotypeSource(Settings):
     ancestry: str | None = None
     """A table of sample ids with an `ancestry` column, components `PC1`, `PC2`..., or both."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str) else given
+    shorthand = "path"
 
     @field_validator("build", mode="before")
     @classmethod

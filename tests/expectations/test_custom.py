@@ -73,6 +73,6 @@ def test_the_file_gates_the_extract(store):
         ingest(store)
     file.write_text(f"omop.person:\n{entry}    severity: warn\n")
     assert [check.severity for check in ingest(store).checks if not check.passed] == ["warn"]
-    file.write_text(f"omop.persn:\n{entry}")
-    with pytest.raises(ConfigError, match=r"Did you mean 'omop\.person'"):
+    file.write_text(f"omop.specimen:\n{entry}")
+    with pytest.raises(ConfigError, match=r"the extract has no table 'omop\.specimen'"):
         ingest(store)

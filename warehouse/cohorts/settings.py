@@ -53,10 +53,7 @@ class Concepts(Settings):
     atlas_set: str | None = None
     """The name of the concept set to use, where that file has several."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_list(cls, given: Any) -> Any:
-        return {"concepts": given} if isinstance(given, list | tuple | int) else given
+    shorthand = "concepts"
 
     @field_validator("codes", mode="before")
     @classmethod

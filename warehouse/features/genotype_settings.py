@@ -1,6 +1,6 @@
 """What a study file says about genotype features."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import model_validator
 
@@ -15,10 +15,7 @@ class GenotypeFeature(Settings):
     encoding: Literal["category", "dosage", "allotypes"] = "category"
     """Each site's genotype; the copies of each alternative allele; or the copies of each ERAP1 allotype."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare(cls, given: Any) -> Any:
-        return {"region": given} if isinstance(given, str) else given
+    shorthand = "region"
 
     @model_validator(mode="after")
     def _allotypes_of_erap1(self) -> "GenotypeFeature":

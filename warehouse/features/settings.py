@@ -41,10 +41,7 @@ class Question(Settings):
     answers: ConceptIds = ()
     """Makes the feature a flag: 1 for any of these answers, and 0 for only others."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_list(cls, given: Any) -> Any:
-        return {"questions": given} if isinstance(given, list | tuple | int) else given
+    shorthand = "questions"
 
 
 class Features(Settings):

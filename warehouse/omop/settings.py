@@ -1,8 +1,6 @@
 """The `omop` entry of a project's sources."""
 
-from typing import Any
-
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from warehouse.settings import Settings
 
@@ -17,7 +15,4 @@ class OmopSource(Settings):
     max_row_fall: float = Field(default=0.2, ge=0, le=1)
     """The share of its published rows that a table may lose before the gate blocks. 1 allows any fall."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_path(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str) else given
+    shorthand = "path"
