@@ -24,7 +24,8 @@ SELECT (SELECT count(*) FROM cohorts.pain) = (SELECT count(*) FROM features.pain
     (SELECT count(DISTINCT source_version) = 1 AND count(DISTINCT step) = 2 FROM meta.lineage
         WHERE source = 'features/pain' AND version IN (SELECT model_version FROM results.predictions))
 """
-_ABOUT_THE_RUN = {"meta.versions"}
+_COMPARED = {"meta.versions": "false", "quality.checks": "check_name NOT LIKE 'no_sharp%'"}
+"""Build times differ, and so do the checks against the release before, which a first run lacks."""
 
 
 def _write_extract(root: Path, seed: int) -> None:
@@ -70,8 +71,13 @@ def _tables(root: Path) -> dict[str, list[str]]:
     with Store(root).connect() as db:
         names = {name for version in Store(root).published().values() for name in version.tables}
         return {
-            name: sorted(map(repr, db.execute(f"FROM {sql.qualified(name)}").fetchall()))
-            for name in names - _ABOUT_THE_RUN
+            name: sorted(
+                map(
+                    repr,
+                    db.execute(f"FROM {sql.qualified(name)} WHERE {_COMPARED.get(name, True)}").fetchall(),
+                )
+            )
+            for name in names
         }
 
 
@@ -81,7 +87,8 @@ def main() -> None:
     root, undisturbed, kills = work / "killed", work / "undisturbed", round(KILLS * scale())
     _write_extract(root, 0)
     (root / "studies").mkdir()
-    (root / "project.yaml").write_text("sources: {omop: omop}\nsynthetic: true\n")
+    # Each extract is drawn afresh, so a small table may shrink.
+    (root / "project.yaml").write_text("sources: {omop: {path: omop, max_row_fall: 1}}\nsynthetic: true\n")
     (root / "studies" / "pain.yaml").write_text(yaml.safe_dump({"kind": "ehr", **DESIGN}))
     run_seconds = command(IMMUNOLAKE, "-C", root, "run").seconds
     stop = threading.Event()
