@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -33,6 +34,15 @@ class Duplicate(NamedTuple):
     correlation: float | None
 
 
+class _Reader:
+    """Keeps what was last read of a series, since each of the others on one platform asks for the same."""
+
+    def __init__(self, series: StoredSeries) -> None:
+        self.series = series
+        self.names = cache(lambda level: set(map(str.upper, series.names(level))))
+        self.values = lru_cache(maxsize=1)(lambda names, level: series.values(list(names), level))
+
+
 def accession(sample: str) -> str | None:
     """The GEO accession within a sample's name."""
     found = _ACCESSION.search(sample)
@@ -42,8 +52,9 @@ def accession(sample: str) -> str | None:
 def find_duplicates(series: Sequence[StoredSeries]) -> list[Duplicate]:
     """Every shared sample of every two series. Only an accession, not any equal name, shows one sample."""
     found = []
-    for a, b in combinations(sorted(series, key=lambda each: each.name), 2):
-        by_values = {(a.samples[i], b.samples[j]): r for (i, j), r in _by_values(a, b).items()}
+    for first, second in combinations(map(_Reader, sorted(series, key=lambda each: each.name)), 2):
+        a, b = first.series, second.series
+        by_values = {(a.samples[i], b.samples[j]): r for (i, j), r in _by_values(first, second).items()}
         in_b = {accession(sample): sample for sample in b.listed}
         by_name = {(sample, in_b[key]) for sample in a.listed if (key := accession(sample)) and key in in_b}
         for pair in sorted(by_name | by_values.keys()):
@@ -52,14 +63,14 @@ def find_duplicates(series: Sequence[StoredSeries]) -> list[Duplicate]:
     return found
 
 
-def _by_values(a: StoredSeries, b: StoredSeries) -> dict[tuple[int, int], float]:
+def _by_values(a: _Reader, b: _Reader) -> dict[tuple[int, int], float]:
     """Probes serve where one of the two has no annotation."""
-    levels: tuple[Level, ...] = ("genes", "probes") if a.samples and b.samples else ()
+    levels: tuple[Level, ...] = ("genes", "probes") if a.series.samples and b.series.samples else ()
     for fewest in (FEWEST_GENES, FEWEST_FOR_COPIES):
         for level in levels:
-            shared = sorted(set(map(str.upper, a.names(level))) & set(map(str.upper, b.names(level))))
+            shared = sorted(a.names(level) & b.names(level))
             if len(shared) >= fewest:
-                some = shared[:: max(1, len(shared) // MOST_GENES)]
+                some = tuple(shared[:: max(1, len(shared) // MOST_GENES)])
                 return matching_samples(a.values(some, level), b.values(some, level))
     return {}
 
