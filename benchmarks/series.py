@@ -106,7 +106,7 @@ def main(scale: float) -> None:
             [(peer, in_r(method, work), goal)],
         )
 
-    probe_sets = max(300, int(22_283 * scale))
+    probe_sets = max(300, int(22_283 * min(scale, 1)))  # affy cannot read a simulated chip of ten times that
     cdf = simulate_arrays(work / "cel", probe_sets=probe_sets, arrays=2)
     ours = harness.call(read, cdf.parent, cdf)
     harness.report(
