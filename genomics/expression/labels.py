@@ -98,11 +98,6 @@ class SampleFields:
         return {sample for sample, own in keys.items() if own & asked}
 
 
-def field_values(db: duckdb.DuckDBPyConnection, series: str, field: str) -> dict[str, str]:
-    """One field of a series, by sample."""
-    return SampleFields(db, series).values(field)
-
-
 def listing(values: Iterable[str], most: int = 15) -> str:
     """The commonest values with their counts, for a message."""
     counts = Counter(values).most_common()
