@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import dagster as dg
 
 from assets import metadata
+from expectations import worker
 from warehouse.errors import explain
 from warehouse.store.plan import Plan, describe_block
 from warehouse.store.runner import run_step
@@ -83,6 +84,8 @@ def _run(context: dg.AssetExecutionContext, plan: Plan, step: Step) -> Version:
         print(f"  {step.key}: {text}", file=sys.stderr, flush=True)
 
     plan.store.tell = progress
+    if step.gate:
+        worker.prepare()
     started = time.perf_counter()
     print(f"{step.key} ...", file=sys.stderr, flush=True)
     try:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from expectations.gate import USER_FILE, judge, user_checks
+from expectations.custom import USER_FILE, user_checks
+from expectations.gate import judge
 from genomics.expression.settings import ExpressionDesign
 from warehouse.store.build import Build
 from warehouse.store.step import Check, Step

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from expectations.gate import USER_FILE, judge, user_checks
+from expectations.custom import USER_FILE, user_checks
+from expectations.gate import judge
 from genomics.expression.settings import SeriesSource
 from genomics.expression.tables import DUPLICATES, EXPRESSION
 from warehouse.store.build import Build

@@ -14,12 +14,12 @@ from benchmarks.ehr_features import bare_copy
 def ingest(root: str) -> float:
     """Digests, reading, the gate and publishing."""
     from assets.omop import omop_step
-    from expectations import engine
+    from expectations import engine, worker
     from warehouse.omop.settings import OmopSource
     from warehouse.store.runner import run_steps
     from warehouse.store.store import Store
 
-    engine.library()
+    worker.call(engine.load)
     started = time.perf_counter()
     run_steps(Store(Path(root)), [omop_step(Path(root), OmopSource(path="omop"))])
     return time.perf_counter() - started

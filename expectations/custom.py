@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Generator
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from expectations import frames
+from expectations import data_docs, frames
 from warehouse import resources, sql
 from warehouse.errors import ConfigError, choices
 from warehouse.store.step import Check
@@ -21,6 +21,9 @@ from warehouse.yaml_file import YamlFile
 if TYPE_CHECKING:
     import pandas as pd
 
+    from warehouse.store.build import Build
+
+USER_FILE = "expectations.yaml"
 GATED_SCHEMAS = ("omop", "geo", "variants", "cohorts", "features")
 BATCH_ROWS = 1 << 20
 BYTES_PER_CELL = 64
@@ -41,6 +44,11 @@ def read_entries(path: Path) -> dict[str, list[dict[str, Any]]]:
             raise ConfigError(f"{path.name}, {table}: give a list of entries that start with '- expect:'.")
         entries.setdefault(str(table).lower(), []).extend(listed)
     return entries
+
+
+def user_checks(build: Build, path: Path, tables: Collection[str]) -> list[Check]:
+    """Run what the user's file, if there is one, expects of some staged tables."""
+    return data_docs.record(build, check_tables(build.db, path, tables)) if path.is_file() else []
 
 
 def check_tables(db: duckdb.DuckDBPyConnection, path: Path, tables: Collection[str]) -> list[Check]:
@@ -69,7 +77,8 @@ def _check(db: duckdb.DuckDBPyConnection, table: str, entry: dict[str, Any]) -> 
         arguments["value_set"] = [str(value) if is_text else _typed(value) for value in entry["value_set"]]
     arguments |= {key: _typed(entry[key]) for key in ("min_value", "max_value", "mostly") if key in entry}
     expectation = frames.expectation_from(arguments)
-    return frames.check_frames(table, _batches(rows, expectation), [expectation])[0]
+    with closing(_batches(rows, expectation)) as batches:
+        return frames.check_frames(table, batches, expectation)
 
 
 def _typed(value: Any) -> Any:
@@ -97,19 +106,20 @@ def _filtered(rows: duckdb.DuckDBPyRelation, where: Any) -> duckdb.DuckDBPyRelat
     return rows
 
 
-def _batches(rows: duckdb.DuckDBPyRelation, expectation: Any) -> Iterator[pd.DataFrame]:
+def _batches(rows: duckdb.DuckDBPyRelation, expectation: frames.Expectation) -> Generator[pd.DataFrame]:
     """Only what the expectation reads: in pieces if it judges each row alone, else whole."""
     import pandas as pd
 
-    kind, names = expectation.expectation_type, frames.columns_of(expectation)
+    kind, names = expectation.kind, expectation.columns
     count = rows.aggregate("count(*)").fetchall()[0][0]
     if not names or kind == "expect_column_to_exist":
         yield pd.DataFrame(index=pd.RangeIndex(count)) if "row_count" in kind else rows.limit(0).df()
         return
     rows = rows.select(", ".join(f"{_column(rows, name)} AS {sql.identifier(name)}" for name in names))
-    if hasattr(expectation, "mostly") and not any(word in kind for word in _ACROSS_ROWS):
-        for batch in rows.to_arrow_reader(BATCH_ROWS):
-            yield batch.to_pandas(date_as_object=False, integer_object_nulls=True)
+    if expectation.mostly is not None and not any(word in kind for word in _ACROSS_ROWS):
+        with rows.to_arrow_reader(BATCH_ROWS) as reader:
+            for batch in reader:
+                yield batch.to_pandas(date_as_object=False, integer_object_nulls=True)
         return
     limit = (resources.memory_mib() << 20) // BYTES_PER_CELL
     if count * len(names) > limit:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import html
 import re
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
-from expectations import engine
+from expectations import engine, worker
 from warehouse.disclosure import safe_count
 from warehouse.store import disk
 from warehouse.store.step import Check
@@ -42,7 +41,8 @@ def record(build: Build, checks: list[Check]) -> list[Check]:
         so_far = _SO_FAR.setdefault(build, [])
         so_far += checks
         folder = build.root / "reports" / "data_docs"
-        _write(folder / f"{build.staged.key.replace('/', '.')}.html", build.staged.key, _render(so_far))
+        key = build.staged.key
+        _write(folder / f"{key.replace('/', '.')}.html", key, worker.call(_render, so_far))
         pages = sorted(page.stem for page in folder.glob("*.html") if page.stem != "index")
         links = "".join(f'<li><a href="{quote(page)}.html">{html.escape(page)}</a></li>' for page in pages)
         _write(folder / "index.html", "Data Docs", f"<ul>{links}</ul>")
@@ -64,14 +64,11 @@ def _render(checks: list[Check]) -> str:
     tables: dict[str, list[Any]] = {}
     for check in sorted(checks, key=lambda check: (check.passed, check.severity)):
         tables.setdefault(check.table, []).append(_result(gx, check))
-    with engine.LOCK, warnings.catch_warnings(action="ignore"):
-        renderer, view = ValidationResultsColumnSectionRenderer(), DefaultJinjaSectionView()
-        sections = [
-            view.render(
-                {"section": renderer.render(results).to_json_dict(), "section_loop": {"index": place}}
-            )
-            for place, results in enumerate(tables.values())
-        ]
+    renderer, view = ValidationResultsColumnSectionRenderer(), DefaultJinjaSectionView()
+    sections = [
+        view.render({"section": renderer.render(results).to_json_dict(), "section_loop": {"index": place}})
+        for place, results in enumerate(tables.values())
+    ]
     blocking = sum(not check.passed and check.severity == "block" for check in checks)
     warned = sum(not check.passed for check in checks) - blocking
     summary = f"<p>{len(checks)} checks: {blocking} blocked, {warned} warned.</p>"

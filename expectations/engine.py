@@ -1,4 +1,4 @@
-"""Great Expectations, loaded when first needed and run in memory with no telemetry."""
+"""Great Expectations, run in memory with no telemetry. Only the process of `worker.py` calls this."""
 
 from __future__ import annotations
 
@@ -6,47 +6,48 @@ import functools
 import gc
 import os
 import sys
-import threading
-import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_UNUSED_BACKENDS = ("pyspark", "azure", "boto3", "botocore", "google.cloud", "google.api_core", "IPython")
-"""Great Expectations imports these if it can. Hail installs them, and they double its start-up time."""
-LOCK = threading.RLock()
-"""Great Expectations keeps its context in a global."""
+_UNUSED_BACKENDS = ("pyspark", "azure", "boto3", "botocore", "google", "sqlalchemy", "IPython")
+"""Great Expectations imports these if it can. Hail and Dagster install them, and they double its start-up time."""
+_SELDOM_USED = ("scipy.stats", "altair")
+"""A third of what is left of it, for the few expectations that compare distributions."""
+
+
+def load() -> None:
+    """Do the slow part of a first verdict."""
+    _batches()
 
 
 @functools.cache
 def library() -> ModuleType:
     """The `great_expectations` module."""
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    finder, collecting = _HideBackends(), gc.isenabled()
-    sys.meta_path.insert(0, finder)
+    sys.modules.update(dict.fromkeys(_UNUSED_BACKENDS))  # type: ignore[arg-type]
+    sys.modules.update({name: _Deferred(name) for name in _SELDOM_USED})
     gc.disable()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            import great_expectations
-    finally:
-        sys.meta_path.remove(finder)
-        if collecting:
-            gc.enable()
+    import great_expectations
+
+    gc.freeze()
+    gc.enable()
     return great_expectations
 
 
-class _HideBackends:
-    """Makes the unused backends look absent, to this thread only."""
+class _Deferred(ModuleType):
+    """A module that is imported when it is first used. `importlib.util.LazyLoader` gives way to any `import`."""
 
-    def __init__(self) -> None:
-        self.thread = threading.get_ident()
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if name in _UNUSED_BACKENDS and threading.get_ident() == self.thread:
-            raise ModuleNotFoundError(name=name)
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if sys.modules[self.__name__] is self:
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
 
 
 @functools.cache
@@ -64,13 +65,10 @@ def _batches() -> Any:
 
 def validate(frame: pd.DataFrame, expectations: Sequence[Any]) -> list[Any]:
     """Each expectation's result on `frame`, in the order given, with counts but no values."""
-    with LOCK, warnings.catch_warnings(action="ignore"):
-        batch = _batches().get_batch({"dataframe": frame})
-        numbered = [item.copy(update={"meta": {"place": place}}) for place, item in enumerate(expectations)]
-        suite = library().ExpectationSuite("gate", expectations=numbered)
-        results = batch.validate(
-            suite, result_format={"result_format": "BASIC", "partial_unexpected_count": 0}
-        )
+    batch = _batches().get_batch({"dataframe": frame})
+    numbered = [item.copy(update={"meta": {"place": place}}) for place, item in enumerate(expectations)]
+    suite = library().ExpectationSuite("gate", expectations=numbered)
+    results = batch.validate(suite, result_format={"result_format": "BASIC", "partial_unexpected_count": 0})
     by_place = {result.expectation_config.meta["place"]: result for result in results.results}
     return [by_place[place] for place in range(len(expectations))]
 

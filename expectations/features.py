@@ -1,6 +1,7 @@
 """The gates of an EHR study's cohort and features."""
 
-from expectations.gate import USER_FILE, Rule, judge, user_checks
+from expectations.custom import USER_FILE, user_checks
+from expectations.gate import Rule, judge
 from warehouse.disclosure import safe_count
 from warehouse.features.extraction import VALUES
 from warehouse.features.spec import Spec, from_json

@@ -1,19 +1,16 @@
-"""The gate's verdicts. Great Expectations decides them: on counts for large tables, on rows for small."""
+"""The gate's own rules, which Great Expectations decides from counts."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from expectations import custom, data_docs, engine, frames
+from expectations import data_docs, engine, worker
 from warehouse.store.step import Check, Severity
 
 if TYPE_CHECKING:
     from warehouse.store.build import Build
-
-USER_FILE = "expectations.yaml"
 
 
 @dataclass(frozen=True)
@@ -33,8 +30,11 @@ class Rule:
 
 def judge(build: Build, rules: Sequence[Rule]) -> list[Check]:
     """Decide rules from their counts, and add them to the step's page of the Data Docs."""
-    if not rules:
-        return []
+    counted = [replace(rule, failed=int(rule.failed), total=int(rule.total)) for rule in rules]
+    return data_docs.record(build, worker.call(_verdicts, counted)) if rules else []
+
+
+def _verdicts(rules: Sequence[Rule]) -> list[Check]:
     import pandas as pd
 
     profile = pd.DataFrame(
@@ -47,22 +47,5 @@ def judge(build: Build, rules: Sequence[Rule]) -> list[Check]:
         if failure := engine.failure_of(result):
             raise RuntimeError(f"Great Expectations could not judge {rule.name}: {failure}")
         check = Check(**asdict(rule), passed=bool(result.success))
-        detail = "" if check.passed else rule.detail
-        checks.append(replace(check, failed=int(rule.failed), total=int(rule.total), detail=detail))
-    return data_docs.record(build, checks)
-
-
-def judge_frame(build: Build, table: str, frame: Any, expectations: Sequence[Any]) -> list[Check]:
-    """Run expectations on a pandas or Polars frame. One with nothing to look at fails.
-
-    Each is a Great Expectations object or a mapping as in `expectations.yaml`, such as
-    `{"expect": "column_values_to_be_between", "column": "age", "min_value": 0, "severity": "warn"}`.
-    """
-    pandas_frame = frame.to_pandas() if hasattr(frame, "to_pandas") else frame
-    suite = [frames.expectation_from(item) if isinstance(item, dict) else item for item in expectations]
-    return data_docs.record(build, frames.check_frames(table, [pandas_frame], suite))
-
-
-def user_checks(build: Build, path: Path, tables: Collection[str]) -> list[Check]:
-    """Run what the user's file, if there is one, expects of some staged tables."""
-    return data_docs.record(build, custom.check_tables(build.db, path, tables)) if path.is_file() else []
+        checks.append(replace(check, detail="") if check.passed else check)
+    return checks

@@ -2,7 +2,8 @@
 
 import duckdb
 
-from expectations.gate import USER_FILE, Rule, judge, user_checks
+from expectations.custom import USER_FILE, user_checks
+from expectations.gate import Rule, judge
 from warehouse.store.build import Build
 from warehouse.store.step import Check
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from expectations import custom
-from expectations.gate import USER_FILE, Rule, judge, user_checks
+from expectations.custom import USER_FILE, user_checks
+from expectations.gate import Rule, judge
 from warehouse.disclosure import safe_count, safe_share
 from warehouse.errors import ConfigError, choices
 from warehouse.omop import fields, profile

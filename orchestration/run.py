@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from expectations import worker
 from orchestration.project_files import read_project
 from orchestration.steps import project_plan, select
 from warehouse.errors import ConfigError, ImmunolakeError
@@ -19,6 +20,8 @@ def run(store: Store, studies: Sequence[str] = (), until: str | None = None) -> 
     store.retire(plan.steps)
     statuses = plan.statuses()
     keys = [key for key in select(plan, studies, until) if not statuses[key].current]
+    if any(plan.steps[key].gate for key in keys):
+        worker.prepare()
     if keys and not _materialize(plan, keys):
         raise _failure(plan, keys)
     store.refresh()

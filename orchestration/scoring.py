@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from expectations import worker
 from orchestration.project_files import read_settings
 from warehouse.errors import ConfigError, choices
 from warehouse.store.history import stored_versions
@@ -67,6 +68,8 @@ def score(
     if is_ehr(store, stored):
         if series or platform:
             raise ConfigError(f"{study} is an EHR study. It takes --omop, --genotypes and --people.")
+        if source or omop or genotypes:
+            worker.prepare()
         return _score_people(store, stored, omop or source, genotypes, people)
     if omop or genotypes or people is not None or not (series := series or source):
         raise ConfigError(
@@ -106,12 +109,14 @@ def people_table(store: Store, people: Location | pl.DataFrame) -> pl.DataFrame:
 
 
 def _score_samples(store: Store, model: Version, series: str, platform: Location | None) -> pl.DataFrame:
+    published = series in read_settings(store.root).sources.series and not platform
+    if not published:
+        worker.prepare()
     from assets.expression_scoring import score_samples
     from genomics.expression.settings import SeriesSource
 
-    known = read_settings(store.root).sources.series
     annotation = _located(store, platform) if platform else None
-    if series in known and not annotation:
+    if published:
         return score_samples(store, model, series)
     if re.fullmatch(r"GSE\d+(-GPL\d+)?", series, re.IGNORECASE):
         return score_samples(store, model, SeriesSource(accession=series.upper(), platform=annotation))

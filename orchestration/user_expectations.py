@@ -4,8 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from expectations.custom import read_entries
-from expectations.gate import USER_FILE
+from expectations.custom import USER_FILE, read_entries
 from warehouse.errors import ConfigError, choices
 from warehouse.omop.tables import CDM
 from warehouse.store.step import Step

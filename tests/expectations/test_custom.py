@@ -5,6 +5,8 @@ from expectations import custom
 from tests.warehouse.omop.extracts import PERSON, ingest
 from warehouse.errors import BlockedError, ConfigError
 
+DIVERGENCE = "column_kl_divergence_to_be_less_than, column: odd, threshold: 0.1"
+
 
 @pytest.fixture
 def check(tmp_path, monkeypatch):
@@ -40,6 +42,11 @@ def check(tmp_path, monkeypatch):
         ("column_values_to_be_unique, column: odd", (10, 10, False)),
         ("column_pair_values_a_to_be_greater_than_b, column_A: n, column_B: odd", (2, 10, False)),
         ("expect_column_mean_to_be_between, column: n, min_value: 4.5, max_value: 4.5", (0, 1, True)),
+        ("column_values_to_be_between, column: n, min_value: 0, where: {n: 99}", (0, 0, False)),
+        (f"{DIVERGENCE}, partition_object: {{values: [0, 1], weights: [0.5, 0.5]}}", (0, 1, True)),
+        (f"{DIVERGENCE}, partition_object: {{values: [0, 1], weights: [0.9, 0.1]}}", (1, 1, False)),
+        ("column_distinct_values_to_be_in_set, column: odd, value_set: [0, 1, 2]", (0, 1, True)),
+        ("column_distinct_values_to_equal_set, column: odd, value_set: [0, 1, 2]", (1, 1, False)),
         ("table_row_count_to_be_between, min_value: 11", (1, 1, False)),
         ("column_to_exist, column: other", (1, 1, False)),
     ],
@@ -63,6 +70,7 @@ def test_counts_and_verdicts(check, entry, expected):
 def test_a_mistake_in_the_file_is_not_called_bad_data(check, entry, message):
     with pytest.raises(ConfigError, match=f"expectations.yaml, omop.t, entry 1: .*{message}"):
         check(entry)
+    assert check("column_to_exist, column: n").passed
 
 
 def test_the_file_gates_the_extract(store):

@@ -1,9 +1,7 @@
 import subprocess
 import sys
 
-import polars as pl
-
-from expectations.gate import Rule, judge, judge_frame
+from expectations.gate import Rule, judge
 from warehouse.store.runner import run_steps
 from warehouse.store.step import Step
 
@@ -21,21 +19,6 @@ def test_a_share_at_the_threshold_passes(store):
     checks = verdicts(store, lambda build: judge(build, rules))
     assert [check.detail for check in checks] == ["", "why", "why", "", "why"]
     assert [check.passed for check in checks] == [True, False, False, True, False]
-
-
-def test_a_range_over_no_values_fails(store):
-    frame = pl.DataFrame({"a": [1.0, None], "b": [None, None]}, {"a": pl.Float64, "b": pl.Float64})
-    suite = [
-        {"expect": "column_values_to_be_between", "column": name, "min_value": 0, "severity": "warn"}
-        for name in "aab"
-    ]
-    checks = verdicts(
-        store,
-        lambda build: [
-            c for rows in (frame, frame[:0]) for c in judge_frame(build, "features.x", rows, suite)
-        ],
-    )
-    assert [check.passed for check in checks] == [True, True, False, False, False, False]
 
 
 def test_data_docs_show_every_call_as_text_with_no_small_count_and_load_nothing(store):

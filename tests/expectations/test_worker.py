@@ -1,0 +1,53 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from expectations import engine, worker
+from warehouse.errors import ImmunolakeError
+
+JUDGE = """
+import os, sys
+from expectations import frames, worker
+frames.expectation_from({"expect": "column_to_exist", "column": "x"})
+print(worker.call(os.getpid), "great_expectations" in sys.modules, flush=True)
+input()
+"""
+
+
+def test_the_library_stays_out_of_the_program_and_ends_when_that_is_killed():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-P", "-c", JUDGE], text=True, **pipes) as program:
+        number, loaded = program.stdout.readline().split()
+        child = psutil.Process(int(number))
+        program.kill()
+    assert loaded == "False"
+    assert psutil.wait_procs([child], timeout=30)[1] == [] or child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_killed_process_gives_no_verdict_and_is_replaced():
+    with pytest.raises(ImmunolakeError, match="the data was not judged"):
+        worker.call(os.kill, worker.call(os.getpid), signal.SIGKILL)
+    assert worker.call(abs, -1) == 1
+
+
+def test_an_interrupted_call_does_not_answer_the_next():
+    worker.call(engine.load)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    with pytest.raises(KeyboardInterrupt):
+        worker.call(time.sleep, 30)
+    signal.signal(signal.SIGALRM, before)
+    assert worker.call(abs, -2) == 2
+
+
+def test_errors_and_printing_leave_it_working():
+    number = worker.call(os.getpid)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        worker.call(divmod, 1, 0)
+    worker.call(print, "a row", flush=True)
+    assert worker.call(os.getpid) == number
