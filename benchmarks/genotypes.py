@@ -1,9 +1,7 @@
-"""A bgzipped VCF of 50,000 samples by 1,528 ERAP1 sites into the store."""
+"""A bgzipped VCF of 50,000 samples by 1,528 ERAP1 sites into the store, by `immunolake run`."""
 
 import os
 import sys
-import time
-from importlib import import_module
 from pathlib import Path
 
 from benchmarks import harness
@@ -11,26 +9,6 @@ from benchmarks import harness
 SAMPLES = 50_000
 SITES = 1528
 _ERAP1 = "chr5:96760810-96808100"
-
-
-def ours(project: str) -> None:
-    """The step as a run does it: read, encode, write, gate and publish."""
-    from assets.genotypes import genotype_step
-    from genomics.variants.settings import GenotypeSource
-    from warehouse.store.runner import run_steps
-    from warehouse.store.store import Store
-
-    source = GenotypeSource(path="../wgs.vcf.gz", regions=("ERAP1",))
-    run_steps(Store(Path(project)), [genotype_step(Path(project), source)])
-
-
-def ours_after_imports(project: str) -> float:
-    """The same once its libraries are loaded, as for any step of a run but the first."""
-    import_module("genomics.variants.staging")
-    import_module("expectations.engine").library()
-    started = time.perf_counter()
-    ours(project)
-    return time.perf_counter() - started
 
 
 def plain_hail(folder: str) -> None:
@@ -51,47 +29,80 @@ def plain_hail(folder: str) -> None:
     table.select_entries(genotype=hl.delimit(alleles, "/")).write("plain.mt")
 
 
-def bare_cyvcf2(path: str) -> float:
+def bare_cyvcf2(path: str) -> None:
     """Read each record's calls into an array, and keep nothing."""
     from cyvcf2 import VCF
 
     from warehouse import resources
 
-    started = time.perf_counter()
     for variant in VCF(path, threads=resources.threads())(_ERAP1):
         variant.genotype.array()
-    return time.perf_counter() - started
+
+
+def with_read_fields(source: str, target: str) -> None:
+    """The same calls with depths, qualities and a filter for each, as a biobank exports them."""
+    import numpy as np
+    import pysam
+
+    random = np.random.default_rng(1)
+    numbers = random.integers(1, (40, 40, 100), (256, 3)).tolist()
+    rests = np.array([f":{a},{b}:{q}:{'PASS' if q > 2 else 'low'}" for a, b, q in numbers], object)
+    fields = ("AD", ".", "Integer"), ("GQ", 1, "Integer"), ("FT", 1, "String")
+    with pysam.TabixFile(source) as lines, pysam.BGZFile(target, "wb", None) as file:
+        *meta, names = lines.header
+        meta += ['##FORMAT=<ID={},Number={},Type={},Description="">'.format(*field) for field in fields]
+        file.write("\n".join([*meta, names, ""]).encode())
+        for line in lines.fetch():
+            columns = np.array(line.split("\t"), object)
+            if columns[8] != "GT":
+                columns[9:] = [column.partition(":")[0] for column in columns[9:]]
+            columns[8] = "GT:AD:GQ:FT"
+            columns[9:] += random.choice(rests, len(columns) - 9)
+            file.write(("\t".join(columns) + "\n").encode())
+    pysam.tabix_index(target, preset="vcf")
+
+
+def _ours(path: Path) -> harness.Cost:
+    """A first run of a new project: start Dagster, read, encode, write, gate and publish."""
+    project = path.with_name(f"{path.name}.project")
+    project.mkdir()
+    (project / "project.yaml").write_text(
+        f"sources:\n  genotypes: {{path: ../{path.name}, regions: [ERAP1]}}\n"
+    )
+    return harness.command(harness.IMMUNOLAKE, "-C", project, "run")
+
+
+def _script(function: str, argument: Path) -> harness.Cost:
+    script = f"import sys; from benchmarks.genotypes import {function}; {function}(sys.argv[1])"
+    return harness.command(sys.executable, "-c", script, argument)
 
 
 def main() -> None:
-    """Print the rows of the table."""
+    """Print the rows of the table. Every time includes start-up."""
     from orchestration.simulate.genotypes import simulate_genotypes
     from warehouse import resources
 
     folder, samples = harness.workspace("genotypes"), max(int(SAMPLES * harness.scale()), 10)
     path = simulate_genotypes(people=samples, seed=1, sites=SITES).write_vcf(folder / "wgs.vcf.gz")
-    for project in ("step", "warm", "command"):
-        (folder / project).mkdir()
-    (folder / "command" / "project.yaml").write_text(
-        "sources:\n  genotypes: {path: ../wgs.vcf.gz, regions: [ERAP1]}\n"
-    )
 
-    def with_start_up(function: str, argument: Path) -> harness.Cost:
-        script = f"import sys; from benchmarks.genotypes import {function}; {function}(sys.argv[1])"
-        return harness.command(sys.executable, "-c", script, argument)
+    def peers(path: Path, goal: float | None) -> list[tuple[str, harness.Cost, float | None]]:
+        kind = "--bcf" if path.suffix == ".bcf" else "--vcf"
+        limits = "--threads", str(resources.threads()), "--memory", "2000"
+        plink = harness.command("plink2", kind, path, "--make-pgen", *limits, cwd=folder)
+        return [
+            ("bare cyvcf2 read loop", _script("bare_cyvcf2", path), goal),
+            ("plink2 (the limit)", plink, None),
+        ]
 
-    plink = "plink2", "--vcf", path, "--make-pgen", "--threads", str(resources.threads()), "--memory", "2000"
-    hail = "plain Hail script", with_start_up("plain_hail", folder), 3.0
-    loop = "bare cyvcf2 read loop", with_start_up("bare_cyvcf2", path), 1.0
-    floor = "plink2 import (the limit)", harness.command(*plink, cwd=folder), None
-    job = f"Genotypes, {samples:,} samples by {SITES:,} sites, into the store, with start-up"
-    harness.report(job, with_start_up("ours", folder / "step"), [hail, loop, floor])
-    warm = harness.call(ours_after_imports, folder / "warm")
-    harness.report(
-        "The same once libraries are loaded", warm, [(loop[0], harness.call(bare_cyvcf2, path), 1.0)]
-    )
-    command = harness.command(harness.IMMUNOLAKE, "-C", folder / "command", "run")
-    harness.report("The same by `immunolake run`, with Dagster's start-up", command, [hail, loop])
+    hail = "plain Hail script", _script("plain_hail", folder), 3.0
+    harness.report(f"VCF, {samples:,} samples by {SITES:,} sites", _ours(path), [hail, *peers(path, 1.0)])
+    binary, detailed = folder / "wgs.bcf", folder / "fields.vcf.gz"
+    harness.command("bcftools", "view", "-Ob", "-o", binary, path)
+    harness.command("bcftools", "index", binary)
+    harness.report("The same as BCF", _ours(binary), peers(binary, None))
+    if samples <= SAMPLES:  # at ten times the size it is 12 GB of text
+        harness.call(with_read_fields, path, detailed)
+        harness.report("The same with AD, GQ and FT", _ours(detailed), peers(detailed, None))
 
 
 if __name__ == "__main__":

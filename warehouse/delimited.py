@@ -34,7 +34,7 @@ __all__ = [
     "sniff",
 ]
 
-_COMMON_MISSING = pa.array(["NA", "null", "NULL", "NaN", "nan"])
+_COMMON_MISSING = pl.Series(["NA", "null", "NULL", "NaN", "nan"]).to_arrow()  # `pa.array` would import pandas
 
 
 def sniff(path: Path | Source, known: Collection[str] = ()) -> Layout:

@@ -1,10 +1,8 @@
 """What kind of file a VCF or BCF is, whatever its name, and what its header says."""
 
 import codecs
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,8 +10,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
+from isal import igzip
+
 from genomics.variants.loci import ASSEMBLIES, CONTIG_LENGTHS, bare_contig
 from warehouse.errors import InputError
+from warehouse.text.source import DAMAGED
 
 MAX_LINE_BYTES = 2**28
 FIXED_COLUMNS = ("#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT")
@@ -57,7 +58,7 @@ def read_header(path: Path) -> Header:
         while line and (line.startswith(b"##") or line.isspace()) and len(text) < MAX_LINE_BYTES:
             text += line
             line = next(lines, b"")
-        first_record = next(lines, b"")
+        first_record = _BCF if is_bcf else next(lines, b"")  # binary records have no line ends
     meta = text.decode(errors="replace")
     stated = " ".join(_STATED_BUILD.findall(meta))
     try:
@@ -89,9 +90,9 @@ def read_header(path: Path) -> Header:
 def opened(path: Path, compression: Compression) -> Iterator[Iterator[bytes]]:
     """A file's lines. One past the limit comes in pieces, which then fail as malformed."""
     try:
-        with io.BufferedReader(io.FileIO(path) if compression == "none" else gzip.open(path), 2**18) as file:
+        with io.BufferedReader(io.FileIO(path) if compression == "none" else igzip.open(path), 2**18) as file:
             yield iter(partial(file.readline, MAX_LINE_BYTES), b"")
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except DAMAGED:
         raise damaged(path) from None
 
 

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from genomics.variants import statistics, tables
 from genomics.variants.ancestry import read_ancestry
@@ -22,6 +20,7 @@ from warehouse.errors import InputError
 from warehouse.store.build import Build
 
 _CALLS_PER_ROW_GROUP = 2_000_000
+_ROW_GROUPS_PER_PART = 6
 # Names are unnested beside the codes. In a join, DuckDB would hash the calls, taking them for few rows.
 _GENOTYPES_VIEW = """
 CREATE OR REPLACE VIEW variants.genotypes AS
@@ -44,11 +43,10 @@ def stage_genotypes(build: Build, source: GenotypeSource, *, partial: bool = Fal
         for samples, records, has_phase_sets in reading.panels(build.scratch):
             callset.add(samples, records, trust_phase=not has_phase_sets)
         figures = _Figures(reading.build, len(callset.samples))
-        part = build.new_part(tables.CALLS)
         sites = map(figures.count, callset.sites(reading.build, reading.intervals))
-        _write_calls(sites, part, reading.build, len(callset.samples))
+        parts = _write_calls(build, sites, reading.build, len(callset.samples))
     _require_sites(build, reading, figures.sites, partial=partial)
-    build.add(tables.CALLS, part)
+    build.add(tables.CALLS, *parts)
     build.write(tables.SITES, figures.sites)
     build.write(tables.REGIONS, _region_rows(reading))
     _write_samples(build, list(callset.samples), figures.called / len(figures.sites), ancestry)
@@ -92,33 +90,34 @@ class _Figures:
         return site
 
 
-def _write_calls(sites: Iterator[Site], path: Path, build: str | None, samples: int) -> None:
-    """One group of rows is written while the next is encoded."""
-    texts = pa.list_(pa.string())
-    types = pa.string(), pa.int64(), pa.string(), texts, texts, texts, pa.list_(pa.uint16())
-    schema = pa.schema(zip((column.name for column in tables.CALLS.columns), types, strict=True))
-    options = {"compression": "zstd", "use_dictionary": False, "write_statistics": ["chrom", "pos"]}
-    with pq.ParquetWriter(path, schema, **options) as writer, ThreadPoolExecutor(1) as pool:
-        writing = None
-        while group := list(islice(sites, max(_CALLS_PER_ROW_GROUP // samples, 1))):
-            rows = [
-                (
-                    shown_contig(variant.chrom, build),
-                    variant.pos,
-                    variant.ref,
-                    [variant.ref, *variant.alts],
-                    [genotype.text for genotype in genotypes],
-                    [genotype.phased for genotype in genotypes],
-                    codes,
-                )
-                for variant, genotypes, codes in group
-            ]
-            table = pa.table(list(zip(*rows, strict=True)), schema=schema)
+def _write_calls(build: Build, sites: Iterator[Site], assembly: str | None, samples: int) -> list[Path]:
+    """One part is written while the next is encoded."""
+    group = max(_CALLS_PER_ROW_GROUP // samples, 1)
+    parts, writing = [], None
+    with ThreadPoolExecutor(1) as pool:
+        while taken := list(islice(sites, group * _ROW_GROUPS_PER_PART)):
             if writing:
                 writing.result()
-            writing = pool.submit(writer.write_table, table)
+            parts.append(build.new_part(tables.CALLS))
+            writing = pool.submit(_write_part, parts[-1], taken, assembly, group)
         if writing:
             writing.result()
+    return parts
+
+
+def _write_part(path: Path, sites: Sequence[Site], assembly: str | None, group: int) -> None:
+    texts = pl.List(pl.String)
+    columns = [
+        pl.Series([shown_contig(site.variant.chrom, assembly) for site in sites]),
+        pl.Series([site.variant.pos for site in sites]),
+        pl.Series([site.variant.ref for site in sites]),
+        pl.Series([[site.variant.ref, *site.variant.alts] for site in sites], dtype=texts),
+        pl.Series([[genotype.text for genotype in site.genotypes] for site in sites], dtype=texts),
+        pl.Series([[genotype.phased for genotype in site.genotypes] for site in sites], dtype=texts),
+        pl.Series(np.stack([site.codes for site in sites])).arr.to_list(),
+    ]
+    frame = pl.DataFrame(dict(zip((column.name for column in tables.CALLS.columns), columns, strict=True)))
+    frame.write_parquet(path, compression_level=1, row_group_size=group)
 
 
 def _require_sites(build: Build, reading: Reading, sites: Sequence[dict[str, Any]], *, partial: bool) -> None:

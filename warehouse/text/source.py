@@ -20,7 +20,7 @@ MAX_EXPANSION = 200
 FREE_BYTES = 256 << 20
 """Below this size the expansion is not limited."""
 ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252"]
-_DAMAGED: Any = (EOFError, zlib.error, igzip_lib.IsalError, gzip.BadGzipFile, zipfile.BadZipFile)
+DAMAGED: Any = (EOFError, zlib.error, igzip_lib.IsalError, gzip.BadGzipFile, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Source:
                 zipped = raw.read(2) == b"\x1f\x8b"
                 raw.seek(0)
                 yield cast(IO[bytes], igzip.IGzipFile(fileobj=raw)) if zipped else raw
-        except _DAMAGED as error:
+        except DAMAGED as error:
             raise InputError(f"{self.name} is incomplete or damaged ({error}). Copy it again.") from error
         except (PermissionError, NotImplementedError) as error:
             raise InputError(f"{self.name} cannot be opened: {error}.") from error

@@ -2,6 +2,7 @@ import gzip
 import os
 import re
 import subprocess
+from unittest import mock
 
 import pysam
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from genomics.variants import callset, cyvcf2_engine, header
 from genomics.variants.header import read_header
+from genomics.variants.sample_columns import LineParser
 from orchestration.simulate.genotypes import simulate_genotypes
 from tests.genomics.variants.cases import AWKWARD, AWKWARD_GENOTYPES, AWKWARD_REGION, by_site
 from tests.genomics.variants.reference import bcftools_genotypes, read, vcf_text, write_vcf
@@ -97,20 +99,51 @@ def test_an_index_older_than_its_file_is_not_used(tmp_path, monkeypatch):
     )
 
 
+ALTS = ["T", "G", *("A" * n for n in range(1, 10))]
 ALLELE = st.sampled_from("0001112.")
-CALL = st.builds("{}{}{}".format, ALLELE, st.sampled_from("/|"), ALLELE)
+DIPLOID = st.builds("{}{}{}".format, ALLELE, st.sampled_from("/|"), ALLELE)
+ODD = st.sampled_from(["0/10", "11|1", "0/0/1", "10"])
+CALLS = st.one_of(
+    st.lists(kind, min_size=1, max_size=40) for kind in (DIPLOID, DIPLOID | ALLELE, DIPLOID | ALLELE | ODD)
+)
+REST = st.sampled_from(
+    ["", ":7", ":12:.", ":7:PASS", ":.:PASS:3", ":7:low", ":7:PASSED:3", ":7:.x", ":7:PASS;q"]
+)
 
 
-@settings(max_examples=60)
-@given(calls=st.lists(CALL | ALLELE, min_size=1, max_size=6), suffix=st.sampled_from(["", ":7", ":12"]))
-def test_the_shortcut_and_htslib_give_the_obvious_answer(tmp_path_factory, calls, suffix):
-    rows = [
-        f"1 {pos} C T,G . . {fields} {' '.join(call + suffix for call in calls)}"
-        for pos, fields in ((1, "GT:DP"), (2, "GT:DP:FT"))
-    ]
+def obvious(column):
+    call, _, verdict, *_ = [*column.split(":"), ".", "."]
+    if "." in call or verdict not in (".", "PASS"):
+        return None
+    alleles = [["C", *ALTS][int(n)] for n in re.split("[/|]", call)]
+    return "|".join(alleles) if "|" in call and len(set(alleles)) == 2 else "/".join(sorted(alleles))
+
+
+@settings(max_examples=150)
+@given(calls=CALLS, data=st.data())
+def test_the_shortcuts_and_htslib_give_the_obvious_answer(tmp_path_factory, calls, data):
+    lines = {
+        "GT": calls,
+        "GT:DP": [call + data.draw(st.sampled_from(["", ":7", ":12"])) for call in calls],
+        "GT:DP:FT:GQ": [call + data.draw(REST) for call in calls],
+    }
+    rows = [f"1 {len(f)} C {','.join(ALTS)} . . {f} {' '.join(columns)}" for f, columns in lines.items()]
     path = write_vcf(tmp_path_factory.getbasetemp() / "calls.vcf", rows, samples=map(str, range(len(calls))))
-    expected = [None if "." in call else "/".join(sorted("CTG"[int(n)] for n in call[::2])) for call in calls]
-    assert by_site(read(path)) == {(1, "C"): expected, (2, "C"): expected}
+    expected = {(len(fields), "C"): list(map(obvious, columns)) for fields, columns in lines.items()}
+    assert by_site(read(path, phased=True)) == expected
+    with mock.patch.object(LineParser, "_plain_calls", return_value=None):
+        assert by_site(read(path, phased=True)) == expected
+
+
+def test_lines_are_read_ahead_in_order_and_a_late_fault_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(cyvcf2_engine, "_BATCH_BYTES", 70)
+    path = bgzip(tmp_path / "a.vcf.gz", TEXT.encode())
+    assert by_site(read(path, regions=[AWKWARD_REGION], phased=True)) == AWKWARD_GENOTYPES
+    rows = [f"1 {pos} C T . . GT 0/1 0/1 0/1" for pos in range(1, 30_000)]
+    path.write_bytes(gzip.compress(vcf_text(rows).encode())[:-20])
+    monkeypatch.setattr(cyvcf2_engine, "_BATCH_BYTES", 2**16)
+    with pytest.raises(InputError, match="incomplete or damaged"):
+        read(path)
 
 
 @pytest.mark.parametrize(
@@ -122,6 +155,9 @@ def test_the_shortcut_and_htslib_give_the_obvious_answer(tmp_path_factory, calls
         (TEXT[:-5].encode(), "malformed or incomplete at the record at chr6:100"),
         (gzip.compress(TEXT.encode())[:-20], "incomplete or damaged"),
         (vcf_text(["1 5 C T . . GT 0/1 0/1 0/1 0/1"]).encode(), "malformed"),
+        (vcf_text(["1 5 C T . . GT 0 1 0/1 0/1"]).encode(), "malformed"),
+        (vcf_text(["1 5 C T . . GT:FT 0/1:PASS 0/1:PASS"]).encode(), "malformed"),
+        (vcf_text(["1 5 C T . . GT:FT 0/1:PASS 0/1:7:PASS 0/1"]).encode(), "malformed"),
         (vcf_text(["1 5 C T . . GT 0/1 C/T 0/1"]).encode(), "malformed"),
         (
             vcf_text(["1 9.6E+07 C T . . GT 0/1 0/1 0/1"]).encode(),

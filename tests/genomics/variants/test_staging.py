@@ -1,6 +1,7 @@
 import pytest
 
 from assets.genotypes import genotype_step
+from genomics.variants import staging
 from genomics.variants.ancestry import read_ancestry
 from genomics.variants.describe import describe_genotypes
 from genomics.variants.settings import GenotypeSource
@@ -31,6 +32,16 @@ def test_a_region_with_no_site_is_an_error_but_for_scoring(store, shared_data):
     with pytest.raises(InputError, match=r"no site in HLA-B27 \(6:31344583-.*\) on GRCh37"):
         ingest(store, path, regions=regions)
     assert "no site in HLA-B27" in ingest(store, path, regions=regions, partial=True).notices[-1]
+
+
+def test_sites_keep_their_order_and_calls_over_many_parts(store, monkeypatch):
+    monkeypatch.setattr(staging, "_CALLS_PER_ROW_GROUP", 6)
+    calls = {pos: [(pos // 3**place) % 3 for place in range(3)] for pos in range(1, 28)}
+    rows = [f"1 {pos} C T . . GT {' '.join(('0/0', '0/1', '1/1')[n] for n in calls[pos])}" for pos in calls]
+    version = ingest(store, write_vcf(store.root / "a.vcf", rows[::-1]).name)
+    assert len(version.parts("variants.calls")) == 3
+    stored = store.connect().sql("SELECT pos, genotype FROM variants.genotypes").fetchall()
+    assert stored == [(pos, ("C/C", "C/T", "T/T")[n]) for pos in calls for n in calls[pos]]
 
 
 def test_tables_and_warnings(store):
