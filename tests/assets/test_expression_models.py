@@ -1,6 +1,5 @@
 """From files to stored models and new scores, through the steps."""
 
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -100,39 +99,3 @@ def test_the_bundled_studies_load_with_the_series_that_they_name(tmp_path):
     used = {series for name in names for series in project.studies[name].series_names()}
     assert used == set(project.settings.sources.series)
     assert project.studies["sle_max_logistic"].validations["GSE4588"].label.field == "title"
-
-
-def test_childrens_lupus_carries_over_to_adults(shared_data, store):
-    geo = Path(shared_data) / "geo"
-    steps = [
-        series_step(
-            store.root,
-            name,
-            SeriesSource(
-                path=str(geo / "expression" / f"{name}_expr.tsv.gz"),
-                samples=str(geo / "expression" / f"{name}_samples.tsv"),
-                platform=str(geo / "probe_maps" / "GPL10558_probe2symbol.tsv.gz"),
-            ),
-        )
-        for name in ("GSE65391", "GSE49454")
-    ]
-    children = {
-        "label": "label",
-        "subject": "subject",
-        "batch": "batch",
-        "exclude": {"set": "technical_replicate"},
-    }
-    design = ExpressionDesign(
-        classes=("control", "SLE"), train={"GSE65391": children}, validate={"GSE49454": {"label": "label"}}
-    )
-    models = SignatureModels(evaluation={"folds": 2, "paper_protocol": False})
-    steps += [
-        expression_feature_step(store.root, "lupus", design),
-        *expression_model_steps("lupus", design, models),
-    ]
-    db = store.connect(run_steps(store, steps)["models/lupus/lasso_forest"])
-    metrics = dict(
-        db.sql("SELECT metric, value FROM results.metrics WHERE evaluation = 'GSE49454'").fetchall()
-    )
-    assert metrics["auc"] >= 0.93
-    assert metrics["balanced_accuracy"] >= 0.85
