@@ -34,13 +34,29 @@ class Duplicate(NamedTuple):
     correlation: float | None
 
 
+class Arrays:
+    """Genes by samples. It keeps its last ranking, since most comparisons are over the same genes."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+        self.usable = np.isnan(values).mean(axis=1) <= 0.2
+        self.over = lru_cache(maxsize=1)(self._over)
+
+    def _over(self, usable: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Over some genes: the samples that have most of them, the values with gaps filled, and their ranks."""
+        values = self.values[np.frombuffer(usable, bool)]
+        missing = np.isnan(values)
+        filled = np.where(missing, medians(values.T)[:, None], values)
+        return missing.mean(axis=0) < 0.5, filled, rankdata(filled, axis=0)
+
+
 class _Reader:
     """Keeps what was last read of a series, since each of the others on one platform asks for the same."""
 
     def __init__(self, series: StoredSeries) -> None:
         self.series = series
         self.names = cache(lambda level: set(map(str.upper, series.names(level))))
-        self.values = lru_cache(maxsize=1)(lambda names, level: series.values(list(names), level))
+        self.values = lru_cache(maxsize=1)(lambda names, level: Arrays(series.values(list(names), level)))
 
 
 def accession(sample: str) -> str | None:
@@ -75,19 +91,17 @@ def _by_values(a: _Reader, b: _Reader) -> dict[tuple[int, int], float]:
     return {}
 
 
-def matching_samples(a: np.ndarray, b: np.ndarray) -> dict[tuple[int, int], float]:
-    """The columns of `a` and of `b`, both genes by samples, that are one array, with their correlation.
+def matching_samples(first: Arrays, second: Arrays) -> dict[tuple[int, int], float]:
+    """The columns of each, over the same genes, that are one array, with their correlation.
 
     A copy that was rescaled keeps its ranks. One that was batch-corrected gene by gene keeps its departures
     from each gene's mean, and most exactly where that mean is taken over the shared samples alone.
     """
-    usable = (np.isnan(a).mean(axis=1) <= 0.2) & (np.isnan(b).mean(axis=1) <= 0.2)
+    usable = first.usable & second.usable
     if usable.sum() < FEWEST_GENES:
-        return _linear_copies(a, b)
-    a, b = a[usable], b[usable]
-    measured = np.outer(np.isnan(a).mean(axis=0) < 0.5, np.isnan(b).mean(axis=0) < 0.5)
-    a, b = (np.where(np.isnan(x), medians(x.T)[:, None], x) for x in (a, b))
-    ranks_a, ranks_b = rankdata(a, axis=0), rankdata(b, axis=0)
+        return _linear_copies(first.values, second.values)
+    (in_a, a, ranks_a), (in_b, b, ranks_b) = (each.over(usable.tobytes()) for each in (first, second))
+    measured = np.outer(in_a, in_b)
     centre = np.hstack([ranks_a, ranks_b]).mean(axis=1, keepdims=True)
     pairs = _standing_out(_correlations(ranks_a - centre, ranks_b - centre))
     if min(a.shape[1], b.shape[1]) >= 4:

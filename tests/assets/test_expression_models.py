@@ -1,6 +1,5 @@
 """From files to stored models and new scores, through the steps."""
 
-
 import polars as pl
 import pytest
 
