@@ -17,6 +17,9 @@ _NON_ANSWER = literal(
     r"(?i)^(pmi[_: ]*)?(i )?(skip|prefer ?not( ?to ?answer)?|don'?t ?know|not ?sure|invalid)$"
 )
 _SELF = literal(r"(?i)(^|[-:] |_)self$")
+_COLUMNS = """person_id, observation_date, observation_datetime, value_source_concept_id, value_as_concept_id,
+    value_as_number, value_as_string, value_source_value"""
+"""An extract's own columns, such as `question` in All of Us's ds_survey, would hide the names given here."""
 
 
 def _rows(questions: dict[int, Question]) -> str:
@@ -32,8 +35,8 @@ def _rows(questions: dict[int, Question]) -> str:
                 coalesce({stated("value_as_string")}, {stated("value_source_value")}) AS text,
                 coalesce(value_as_number, CASE WHEN answer IS NULL THEN {number_in("text")} END) AS number
             FROM (
-                SELECT *, unnest(list_distinct([observation_source_concept_id, observation_concept_id]))
-                    AS question
+                SELECT {_COLUMNS},
+                    unnest(list_distinct([observation_source_concept_id, observation_concept_id])) AS question
                 FROM omop.observation
                 WHERE {among("observation_source_concept_id", concepts)}
                     OR {among("observation_concept_id", concepts)}

@@ -54,3 +54,11 @@ def test_several_answers_at_once():
 def test_free_text_is_refused():
     with pytest.raises(InputError, match="free text"):
         answers([answer(1, 5, -day, value_as_string=f"note {day}") for day in range(51)], [5], 1)
+
+
+@pytest.mark.parametrize("column", ["question", "answer", "text", "day", "slot", "number"])
+def test_an_extracts_own_columns_change_nothing(column):
+    """All of Us's ds_survey has each question's wording in a column named `question`."""
+    found = run([*patient(1), answer(1, SMOKED, -5, YES)], {"surveys": {"q": [SMOKED]}})
+    found.db.execute(f"ALTER TABLE omop.observation ADD COLUMN {column} TEXT DEFAULT 'Smoking: 100 Cigs'")
+    assert found.features()[1]["q"] == str(YES)
