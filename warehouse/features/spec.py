@@ -34,6 +34,8 @@ class Feature:
     """What feeds a named flag."""
     levels: dict[int, str] = field(default_factory=dict)
     """The text of each category that is recorded as a concept, or a covariate's spellings in order."""
+    screens: tuple[int, ...] = ()
+    """The survey questions that lead on to a flag's own. To answer only these is a 0."""
 
     @property
     def zero_when_absent(self) -> bool:

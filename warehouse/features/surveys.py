@@ -1,5 +1,6 @@
 """Survey answers: the latest category or number, or a flag for questions with several answers."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from duckdb import DuckDBPyConnection
@@ -8,9 +9,8 @@ from warehouse.cohorts.concept_sets import among, concept_names
 from warehouse.errors import InputError
 from warehouse.features.draft import MOST_LEVELS, Draft
 from warehouse.features.results import is_placeholder, moment, number_in, stated
-from warehouse.features.settings import Question
 from warehouse.features.spec import Feature, Spec, inline, levels_sql
-from warehouse.features.survey_concepts import FAMILY_QUESTIONS, NON_ANSWERS, SELF_ANSWERS
+from warehouse.features.survey_concepts import FAMILY_QUESTIONS, FAMILY_SCREENS, NON_ANSWERS, SELF_ANSWERS
 from warehouse.sql import literal
 
 _NON_ANSWER = literal(
@@ -22,13 +22,13 @@ _COLUMNS = """person_id, observation_date, observation_datetime, value_source_co
 """An extract's own columns, such as `question` in All of Us's ds_survey, would hide the names given here."""
 
 
-def _rows(questions: dict[int, Question]) -> str:
-    """The observations that answer each slot's question. Many questions are non-standard concepts."""
-    asked = [(slot, concept) for slot, question in questions.items() for concept in question.questions]
+def _rows(questions: Mapping[int, Sequence[int]]) -> str:
+    """The observations that answer each slot's questions. Many questions are non-standard concepts."""
+    asked = [(slot, concept) for slot, listed in questions.items() for concept in listed]
     concepts = {concept for _, concept in asked}
     return f"""
         SELECT * EXCLUDE (number), CASE WHEN NOT {is_placeholder("number")} THEN number END AS number FROM (
-            SELECT person_id, slot, observation_date AS day,
+            SELECT person_id, slot, question, observation_date AS day,
                 {moment("observation_date", "observation_datetime")} AS moment,
                 coalesce(nullif(value_source_concept_id, 0), nullif(value_as_concept_id, 0)) AS answer,
                 nullif(value_as_concept_id, 0) AS standard_answer,
@@ -52,14 +52,28 @@ def define(draft: Draft) -> list[Feature]:
     db, named = draft.db, draft.settings.surveys
     if not named:
         return []
+    rows = _rows({slot: question.questions for slot, question in enumerate(named.values())})
     db.execute(
         f"""CREATE OR REPLACE TEMP TABLE survey_tally AS
         SELECT slot, answer, text, number IS NOT NULL AS numeric, count(*) FILTER (day <= cutoff) AS known
-        FROM ({_rows(dict(enumerate(named.values())))}) LEFT JOIN indexed USING (person_id) GROUP BY ALL"""
+        FROM ({rows}) LEFT JOIN indexed USING (person_id) GROUP BY ALL"""
     )
     tallied = {concept for (concept,) in db.sql("SELECT DISTINCT answer FROM survey_tally").fetchall()}
     names = concept_names(db, (tallied - {None}).union(*(each.questions for each in named.values())))
-    return [_feature(draft, slot, name, names) for slot, name in enumerate(named)]
+    features = [_feature(draft, slot, name, names) for slot, name in enumerate(named)]
+    recorded = draft.resolver.recorded("observation")
+    unscreened = {
+        each.name: absent
+        for each in features
+        if (absent := set(each.screens) - recorded) and not recorded.isdisjoint(named[each.name].questions)
+    }
+    if unscreened:
+        screens = ", ".join(map(str, sorted(set().union(*unscreened.values()))))
+        draft.resolver.notice(
+            f"In {', '.join(unscreened)}, people with no family history have no value, and 0 means that only"
+            f" the participant has had the condition. Export the survey questions {screens} too."
+        )
+    return features
 
 
 def _feature(draft: Draft, slot: int, name: str, names: dict[int, str]) -> Feature:
@@ -91,7 +105,12 @@ def _feature(draft: Draft, slot: int, name: str, names: dict[int, str]) -> Featu
         )
     concept = question.questions[0] if len(question.questions) == 1 else None
     aggregate = "ever" if kind == "flag" else "last"
-    return Feature(name, "surveys", kind, wording, concept, aggregate, levels=levels)
+    screens = tuple(
+        screen
+        for screen, following in FAMILY_SCREENS.items()
+        if not question.answers and set(following) & set(question.questions)
+    )
+    return Feature(name, "surveys", kind, wording, concept, aggregate, levels=levels, screens=screens)
 
 
 def queries(db: DuckDBPyConnection, spec: Spec) -> list[str]:
@@ -106,18 +125,24 @@ def queries(db: DuckDBPyConnection, spec: Spec) -> list[str]:
         for slot, each in questions.items()
         if each.answers
     )
+    screened = "".join(
+        f"WHEN slot = {slot} AND {among('question', feature.screens)} THEN false "
+        for slot, feature in features.items()
+        if feature.screens
+    )
+    rows = _rows({slot: (*each.questions, *features[slot].screens) for slot, each in questions.items()})
     return [
         f"""WITH answers AS (
             SELECT *, coalesce(label, CASE WHEN answer IS NULL THEN text END, answer::TEXT, number::TEXT)
                 AS said
-            FROM ({_rows(questions)}) JOIN asked USING (person_id) JOIN {kinds} USING (slot)
+            FROM ({rows}) JOIN asked USING (person_id) JOIN {kinds} USING (slot)
             LEFT JOIN {levels_sql(features)} USING (slot, answer)
             WHERE day <= cutoff AND said IS NOT NULL AND NOT regexp_matches(said, {_NON_ANSWER})
                 AND (kind <> 'number' OR number IS NOT NULL)
             QUALIFY kind = 'flag' OR moment = max(moment) OVER (PARTITION BY place, slot)
         )
         SELECT place, slot, max(day) AS latest,
-            max(CASE WHEN kind = 'number' THEN number WHEN kind = 'flag' THEN coalesce(CASE {listed}
+            max(CASE WHEN kind = 'number' THEN number WHEN kind = 'flag' THEN coalesce(CASE {listed} {screened}
                 WHEN {among("answer", SELF_ANSWERS)} OR regexp_matches(said, {_SELF}) THEN false
                 ELSE true END, false)::INT END) AS value,
             string_agg(DISTINCT said, ' + ' ORDER BY said) FILTER (kind = 'category') AS category

@@ -62,3 +62,18 @@ def test_an_extracts_own_columns_change_nothing(column):
     found = run([*patient(1), answer(1, SMOKED, -5, YES)], {"surveys": {"q": [SMOKED]}})
     found.db.execute(f"ALTER TABLE omop.observation ADD COLUMN {column} TEXT DEFAULT 'Smoking: 100 Cigs'")
     assert found.features()[1]["q"] == str(YES)
+
+
+def test_no_family_history_is_0_for_those_who_answered_the_question_before():
+    bones, digestion, ticked, none = 702786, 43528634, 7, 8
+    rows = [answer(1, bones, -5, ticked), answer(1, ARTHRITIS, -5, MOTHER)]
+    rows += [answer(2, bones, -5, ticked), answer(2, ARTHRITIS, -5, SELF)]
+    rows += [answer(3, bones, -5, none), answer(4, bones, -5, SKIP), answer(5, bones, 1, none)]
+    rows += [answer(6, digestion, -5, none)]
+    assert answers(rows, [ARTHRITIS], 6) == [1, 0, 0, None, None, None]
+
+
+def test_a_family_flag_tells_of_an_extract_without_the_question_before():
+    rows, features = [*patient(1), answer(1, ARTHRITIS, -5, MOTHER)], {"surveys": {"q": [ARTHRITIS]}}
+    assert "questions 702786 too" in run(rows, features).notices[-1]
+    assert "702786" not in " ".join(run([*rows, answer(1, 702786, -5, 7)], features).notices)
