@@ -1,5 +1,5 @@
 # Axial spondyloarthritis (axSpA) within five years of first back pain, from health records and ERAP1.
-# The concept ids are OMOP's and All of Us's. Without genotypes, delete the `genotypes:` line below.
+# The concept ids are OMOP's and All of Us's. Without genotypes, delete `genotypes:` below and in project.yaml.
 kind: ehr
 cohort:
   index:

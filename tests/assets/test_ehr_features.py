@@ -184,3 +184,20 @@ def test_synthea_as_csv_and_as_parquet_give_the_same_features(store, shared_data
         found.append(load_features(store.connect(), "s"))
     assert found[0]["hemoglobin_3000963_mean"].count() > 3
     assert_frame_equal(*found)
+
+
+def test_an_extract_without_a_hierarchy_gets_a_notice(project, tmp_path):
+    def told(store, **cohort):
+        run_study(store, "plain", cohort=cohort)
+        return "concept_ancestor" in " ".join(store.published()["cohorts/plain"].notices)
+
+    shutil.copytree(project[0].root / "omop", tmp_path / "omop")
+    store = Store(tmp_path)
+    for path in (tmp_path / "omop").iterdir():
+        if path.name.lower().startswith("concept_ancestor"):
+            path.unlink()
+    assert told(store) and not told(project[0])
+    exact = {
+        name: {"concepts": [n], "descendants": False} for name, n in (("index", 194133), ("outcome", 437082))
+    }
+    assert not told(store, **exact)

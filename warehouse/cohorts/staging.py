@@ -45,6 +45,13 @@ def _tell(build: Build, rules: Cohort, cohort: pl.DataFrame) -> None:
             "The extract has no observation periods, so each person's runs from their first clinical record"
             " to their last. Surveys do not count."
         )
+    hierarchical = any(each.atlas or (each.concepts and each.descendants) for each in rules.events().values())
+    if hierarchical and not build.db.sql("SELECT 1 FROM omop.concept_ancestor LIMIT 1").fetchall():
+        build.notice(
+            "The extract has no concept_ancestor, so each concept of the cohort and the features matches only"
+            " itself, and people recorded under a more specific one are missed. Export that table, or give"
+            " `sources.omop.vocabulary`."
+        )
     if rules.risk_days[1] is None:
         build.notice(
             "The risk window is open-ended, so a longer follow-up alone makes a label of 1 likelier."
