@@ -139,8 +139,13 @@ def _ph_test(fitted: Derivatives, y: np.ndarray, variance: np.ndarray, robust: b
 
 
 def _outlier(term: Term, values: np.ndarray) -> str | None:
-    if term.kind == "number" and 2 * np.abs(values).max() > _OUTLYING_SDS:
+    if term.kind != "number":
+        return None
+    if 2 * np.abs(values).max() > _OUTLYING_SDS:
         return f"A value over {_OUTLYING_SDS} standard deviations from the mean weighs on it"
+    # Once one value in a hundred is wild, none lies that many standard deviations out.
+    if _OUTLYING_SDS * stats.iqr(np.unique(values)) < values.std():
+        return "Extreme values make up nearly all of its spread, and weigh on it"
     return None
 
 

@@ -4,11 +4,12 @@ from duckdb import DuckDBPyConnection
 
 from warehouse.cohorts.atlas import Item
 from warehouse.cohorts.concept_sets import among, concept_names, families
-from warehouse.features.analytes import specimen
+from warehouse.features.analytes import ANALYTES, specimen
 from warehouse.features.settings import Labs
 
 _NINES = [10**digits - 1 for digits in range(3, 11)]
 _SENTINELS = _NINES[1:] + [-nines for nines in _NINES]  # 999 is a real platelet count
+_ROUNDED_NINES = 10_000_000  # a real viral load, but of a common lab it is 9999999 kept to fewer digits
 _LIMIT_OPERATORS = (4171754, 4171755, 4171756, 4172704)
 _NUMBER = r"^\s*[<>≤≥]?=?\s*([-+]?(?:\d*\.?\d+|\d+,\d\d?))\s*$"
 
@@ -35,7 +36,8 @@ def moment(date: str, datetime: str) -> str:
 
 
 RESULTS = f"""
-    SELECT *, {is_placeholder("number")} AS placeholder,
+    SELECT *, CASE WHEN number = {_ROUNDED_NINES} THEN {among("concept_id", ANALYTES)}
+            ELSE {is_placeholder("number")} END AS placeholder,
         CASE WHEN number IS NULL AND answer IS NULL AND length(text) <= 60
             THEN lower(trim({stated("text")})) END AS wording
     FROM (

@@ -137,3 +137,10 @@ def test_a_case_who_entered_alone_does_not_take_all_the_weight():
     y = follow_up(np.arange(9) == 0, np.array([5] + [100] * 8), np.array([0] + [10] * 8))
     weights = censoring_weights(y, np.ones(9), status_at(y, 100), 100)
     assert weights == pytest.approx([3] + [0.75] * 8)
+
+
+def test_wild_values_that_hide_each_other_are_noted_too():
+    X, y, weight = people(4)
+    X[:12, 0] = 8e6
+    notes = [row["note"] for row in hazard_ratios(X, y, weight, unnamed(3), completeness=0)]
+    assert notes == ["Extreme values make up nearly all of its spread, and weigh on it", None, None]

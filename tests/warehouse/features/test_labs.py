@@ -182,3 +182,8 @@ def test_labs_can_be_limited_and_unmapped_ones_are_never_pooled():
     assert concepts() == [66, CRP, 3022621]
     assert concepts(specimens=["blood", "urine"]) == [CRP, 3022621]
     assert concepts(concepts=[66]) == [66]
+
+
+@pytest.mark.parametrize(("concept", "mean"), [(HEMOGLOBIN, 14), (7, 5_000_007)])
+def test_ten_million_is_a_placeholder_only_in_a_common_lab(concept, mean):
+    assert mean_and_unit([lab(1, concept, -20, 14.0, G_DL), lab(1, concept, -30, 1e7, G_DL)])[0] == mean
