@@ -25,6 +25,7 @@ class Term(NamedTuple):
     value: float = 0.0
     """What stands in for a missing number or flag, or the level's code."""
     reference: int = 0
+    """The level, or a flag's value, that a level or a missing value is set against."""
     low: float = -np.inf
     high: float = np.inf
     centre: float = 0.0
@@ -93,7 +94,7 @@ class Covariates(TransformerMixin, BaseEstimator):
         return _design(X, self.terms_)
 
     def _candidates(self, values: np.ndarray, column: int, feature: Feature) -> Iterator[Term]:
-        known = values[~np.isnan(values)]
+        known, commonest = values[~np.isnan(values)], 0
         if feature.levels is not None:
             counts = np.bincount(known.astype(int))
             commonest = int(counts.argmax())
@@ -101,7 +102,8 @@ class Covariates(TransformerMixin, BaseEstimator):
                 if level != commonest:
                     yield Term(column, "level", level, commonest)
         elif ((known == 0) | (known == 1)).all():
-            yield Term(column, "flag", float(known.mean() > 0.5))
+            commonest = int(known.mean() > 0.5)
+            yield Term(column, "flag", float(commonest))
         else:
             ranked, beyond = np.sort(known), min(math.ceil(self.tails * len(known)), len(known) // 4)
             low, high = float(ranked[beyond]), float(ranked[-1 - beyond])
@@ -109,7 +111,7 @@ class Covariates(TransformerMixin, BaseEstimator):
                 low, high = float(ranked[0]), float(ranked[-1])
             yield Term(column, "number", float(np.median(ranked)), low=low, high=high)
         if len(known) < len(values) and not feature.genetic:
-            yield Term(column, "missing")
+            yield Term(column, "missing", reference=commonest)
 
     def _choose(
         self, X: np.ndarray, strength: dict[Term, float], features: list[Feature], cases: int

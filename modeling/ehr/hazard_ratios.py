@@ -154,7 +154,9 @@ def _names(term: Term, feature: Feature) -> dict[str, Any]:
         name = f"{feature.name}={feature.levels[int(term.value)]}"
         contrast = f"against {feature.levels[term.reference]}"
     elif term.kind == "missing":
-        name, contrast = f"{feature.name} (missing)", "against recorded"
+        levels = ["no", "yes"] if feature.aggregate == "ever" else feature.levels
+        name = f"{feature.name} (missing)"
+        contrast = f"against {levels[term.reference] if levels else 'the median'}"
     else:
         name = feature.name
         contrast = "yes against no" if term.kind == "flag" else f"per 1 {feature.unit or 'unit'}"
