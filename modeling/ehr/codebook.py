@@ -68,11 +68,19 @@ def encode(frame: pl.DataFrame, features: list[Feature]) -> np.ndarray:
     given.columns = [str(place) for place in places]  # Polars would read a name such as ^a$ as a pattern
     coded = given.select(_codes(pl.col(str(place)), features[place]) for place in places)
     for place, column, original in zip(places, coded, given, strict=True):
-        if features[place].levels is None and column.null_count() > original.null_count():
-            raise InputError(f"The feature '{features[place].name}' is a number, but was given as text.")
         matrix[:, place] = column.to_numpy()
+        if column.null_count() > original.null_count():
+            if (levels := features[place].levels) is None:
+                raise InputError(f"The feature '{features[place].name}' is a number, but was given as text.")
+            matrix[:, place] = column.fill_null(_ignoring_case(original, levels)).to_numpy()
     matrix[np.isinf(matrix)] = np.nan
     return matrix
+
+
+def _ignoring_case(cells: pl.Series, levels: list[str]) -> pl.Series:
+    codes = {level.lower(): code for code, level in enumerate(levels)}
+    texts = cells.cast(pl.String).str.to_lowercase()
+    return texts.replace_strict(codes, default=None, return_dtype=pl.Float32)
 
 
 def _codes(column: pl.Expr, feature: Feature) -> pl.Expr:
