@@ -102,15 +102,11 @@ def with_subgroups(db: duckdb.DuckDBPyConnection, cohort: pl.DataFrame) -> pl.Da
     import polars as pl
 
     from genomics.variants.features import sequenced_people
+    from warehouse.features.demographics import races
 
-    races = db.sql(
-        "SELECT person_id, min(coalesce(concept_name, 'concept ' || race_concept_id)) AS race"
-        " FROM omop.person LEFT JOIN omop.concept ON concept_id = race_concept_id"
-        " WHERE race_concept_id <> 0 GROUP BY person_id"
-    ).pl()
     nobody = pl.DataFrame(schema={"person_id": pl.Int64, "ancestry": pl.String})
     samples = sequenced_people(db) if has_genotypes(db) else nobody
-    joined = cohort.join(races, "person_id", "left").join(
+    joined = cohort.join(races(db), "person_id", "left").join(
         samples.with_columns(sequenced=True), "person_id", "left"
     )
     return joined.with_columns(pl.col("sequenced").fill_null(False))

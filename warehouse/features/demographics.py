@@ -1,8 +1,9 @@
 """Age, sex, race and ethnicity."""
 
+import polars as pl
 from duckdb import DuckDBPyConnection
 
-from warehouse.cohorts.concept_sets import concept_names
+from warehouse.cohorts.concept_sets import among, concept_names
 from warehouse.cohorts.people import age_sql, people_sql
 from warehouse.features.draft import Draft
 from warehouse.features.spec import Feature, Spec, levels_sql
@@ -12,9 +13,39 @@ _NAMES = {
     8515: "Asian",
     8516: "Black or African American",
     8527: "White",
+    8557: "Native Hawaiian or Other Pacific Islander",
+    8657: "American Indian or Alaska Native",
     38003563: "Hispanic or Latino",
     38003564: "Not Hispanic or Latino",
+    38003615: "Middle Eastern or North African",
+    2000000001: "Another single population",
+    2000000008: "More than one population",
+    2100000001: "None Indicated",
 }
+
+
+def _level_names(db: DuckDBPyConnection, name: str) -> dict[int, str]:
+    """The names of the recorded races or ethnicities. All of Us's ds_person has one beside each id."""
+    beside = f"min({name}::TEXT)" if name in map(str.lower, db.sql("FROM omop.person").columns) else "NULL"
+    recorded = dict(
+        db.sql(
+            f"""SELECT {name}_concept_id, {beside} FROM omop.person
+            WHERE {name}_concept_id <> 0 GROUP BY 1 ORDER BY 1"""
+        ).fetchall()
+    )
+    names = recorded | _NAMES | concept_names(db, recorded)
+    return {concept: names[concept] for concept in recorded if names[concept]}
+
+
+def races(db: DuckDBPyConnection) -> pl.DataFrame:
+    """person_id and race in words, of those who stated one."""
+    stated = db.sql(
+        f"SELECT person_id, race FROM ({people_sql(db)}) WHERE NOT {among('race', NON_ANSWERS)}"
+    ).pl()
+    unnamed = pl.format("concept {}", "race")
+    return stated.with_columns(
+        pl.col("race").replace_strict(_level_names(db, "race"), default=unnamed, return_dtype=pl.String)
+    )
 
 
 def define(draft: Draft) -> list[Feature]:
@@ -24,9 +55,7 @@ def define(draft: Draft) -> list[Feature]:
         Feature("sex", "demographics", "category", "Sex at birth where recorded, else gender"),
     ]
     for name in dict.fromkeys(draft.settings.demographics):
-        recorded = draft.db.sql(f"SELECT DISTINCT {name}_concept_id FROM omop.person ORDER BY 1").fetchall()
-        names = _NAMES | concept_names(draft.db, [concept for (concept,) in recorded])
-        levels = {concept: names[concept] for (concept,) in recorded if concept and concept in names}
+        levels = _level_names(draft.db, name)
         features.append(Feature(name, "demographics", "category", f"Recorded {name}", levels=levels))
     return features
 
