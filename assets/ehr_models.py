@@ -149,7 +149,12 @@ def _study(build: Build, study: str, design: EhrDesign, models: EhrModels) -> St
                 f"Validation `{name}` of {study} has nobody in it. Check its `since` and `omop`."
             )
         validations[name] = people(others, their_values)
-    training = people(cohort.filter(_before(models.validations)), values)
+    earlier = cohort.filter(_before(models.validations))
+    if earlier.is_empty():
+        raise InputError(
+            f"A `since` under `validate` of {study} leaves nobody to train on. Give a later date."
+        )
+    training = people(earlier, values)
     spec = build.upstream(f"features/{study}").facts["spec"]
     open_cohort = cohort_of(db, spec, risk_days=(window.start, None), min_follow_up_days=0)
     return Study(training, validations, window, open_cohort, models.seed, build.notice, build.progress)

@@ -15,6 +15,7 @@ from genomics.variants.settings import GenotypeSource
 from modeling.ehr.settings import EhrModels
 from orchestration.simulate.ehr import DESIGN, simulate_ehr
 from orchestration.simulate.genotypes import simulate_genotypes
+from warehouse.errors import InputError
 from warehouse.features.settings import EhrDesign
 from warehouse.omop.settings import OmopSource
 from warehouse.store.plan import recipe
@@ -158,3 +159,9 @@ def test_real_eunomia(shared_data, store):
         2578,
         479,
     )
+
+
+def test_a_later_period_that_takes_everyone_is_named_as_the_cause(project, tmp_path):
+    models = {"models": ["coxph"], "validate": {"later": {"since": "1950-01-01"}}}
+    with pytest.raises(InputError, match="leaves nobody to train on"):
+        run_steps(Store(tmp_path), steps(tmp_path, project.root / "other", DESIGN, models))
