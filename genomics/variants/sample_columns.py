@@ -15,6 +15,8 @@ Encoded = tuple[tuple[Call, ...], np.ndarray]
 _TAB, _COLON = b"\t:"
 _DIPLOID = re.compile(rb"[\d.][/|][\d.](?=\t)")
 _SHORT_CALL = re.compile(rb"[\d.]([/|][\d.])?(?=[\t:])")
+_LEADING_MARK = re.compile(rb"(^|\t)[/|](?=[\d.])")
+"""VCF 4.4 allows `|0|1`, which cyvcf2's htslib refuses. The marks between the alleles tell the phase."""
 _FEW_VALUES = 12
 
 
@@ -42,6 +44,9 @@ class LineParser:
                 f"1\t1\t.\tA\tC\t.\t.\t.\t{fields}\t{columns.decode('latin-1')}"
             )
         except Exception as error:  # cyvcf2 raises no narrower class
+            unmarked, marks = _LEADING_MARK.subn(rb"\1", columns)
+            if marks:
+                return self.calls(variant, fields, unmarked)
             raise ValueError from error
         return parsed_calls(found, variant, self.samples, str)
 

@@ -135,6 +135,15 @@ def test_the_shortcuts_and_htslib_give_the_obvious_answer(tmp_path_factory, call
         assert by_site(read(path, phased=True)) == expected
 
 
+def test_a_call_may_start_with_its_phase_mark(tmp_path):
+    rows = ["1 1 C T . . GT |1|0 /0/1 |1", "1 2 C T . . GT:FT 1|0:. |0|1:q /./.", "1 3 C T . . GT 0/0/1 0 1"]
+    assert by_site(read(write_vcf(tmp_path / "a.vcf", rows), phased=True)) == {
+        (1, "C"): ["T|C", "C/T", "T"],
+        (2, "C"): ["T|C", None, None],
+        (3, "C"): ["C/C/T", "C", "T"],
+    }
+
+
 def test_lines_are_read_ahead_in_order_and_a_late_fault_is_reported(tmp_path, monkeypatch):
     monkeypatch.setattr(cyvcf2_engine, "_BATCH_BYTES", 70)
     path = bgzip(tmp_path / "a.vcf.gz", TEXT.encode())
@@ -159,6 +168,7 @@ def test_lines_are_read_ahead_in_order_and_a_late_fault_is_reported(tmp_path, mo
         (vcf_text(["1 5 C T . . GT:FT 0/1:PASS 0/1:PASS"]).encode(), "malformed"),
         (vcf_text(["1 5 C T . . GT:FT 0/1:PASS 0/1:7:PASS 0/1"]).encode(), "malformed"),
         (vcf_text(["1 5 C T . . GT 0/1 C/T 0/1"]).encode(), "malformed"),
+        (vcf_text(["1 5 C T . . GT 0/1 ||0|1 |0|1"]).encode(), "malformed"),
         (
             vcf_text(["1 9.6E+07 C T . . GT 0/1 0/1 0/1"]).encode(),
             "malformed or incomplete at its first record",
