@@ -43,11 +43,14 @@ def expectation_from(entry: Mapping[str, Any]) -> Expectation:
 
 def check_frames(table: str, batches: Iterable[pd.DataFrame], expectation: Expectation) -> Check:
     """The verdict. Over several batches, the expectation must be one that judges each row alone."""
-    counts = [
-        worker.call(_count, table, frame, expectation.entry)
-        for frame in batches
-        if _has_something_to_judge(frame, expectation)
-    ]
+    counts, empty = [], set(expectation.columns if _needs_values(expectation) else ())
+    for frame in batches:
+        filled = {name for name in expectation.columns if name in frame and frame[name].notna().any()}
+        empty -= filled
+        if _has_something_to_judge(frame, expectation, filled):
+            counts.append(worker.call(_count, table, frame, expectation.entry))
+    if empty:
+        counts.clear()
     failed, total = sum(failed for failed, _ in counts), sum(total for _, total in counts)
     mostly = 1.0 if expectation.mostly is None else expectation.mostly
     passed = total > 0 and (total - failed) / total >= mostly
@@ -66,12 +69,16 @@ def check_frames(table: str, batches: Iterable[pd.DataFrame], expectation: Expec
     )
 
 
-def _has_something_to_judge(frame: pd.DataFrame, expectation: Expectation) -> bool:
+def _needs_values(expectation: Expectation) -> bool:
     """Great Expectations passes a range over no values."""
+    return not expectation.kind.startswith(_ABOUT_PRESENCE) and "null" not in expectation.kind
+
+
+def _has_something_to_judge(frame: pd.DataFrame, expectation: Expectation, filled: set[str]) -> bool:
+    """Between several columns an empty cell can fail, so a batch counts even if one has no value in it."""
     if expectation.kind.startswith(_ABOUT_PRESENCE):
         return True
-    present = [name for name in expectation.columns if name in frame]
-    return len(frame) > 0 and ("null" in expectation.kind or all(frame[n].notna().any() for n in present))
+    return len(frame) > 0 and (bool(filled) or len(expectation.columns) > 1 or not _needs_values(expectation))
 
 
 def _count(table: str, frame: pd.DataFrame, entry: Mapping[str, Any]) -> tuple[int, int]:
