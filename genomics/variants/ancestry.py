@@ -12,13 +12,19 @@ from warehouse.text import numbers
 _IDS = ("iid", "sample_id", "person_id", "research_id", "s")
 _GROUPS = ("ancestry", "ancestry_pred", "population", "superpopulation")
 _COMPONENT = re.compile(r"pc_?(\d+)(_avg)?")
+_NUMBER = re.compile(r"-?\d[-+.\de_]*")
+_UNNAMED = ("column_1", "unnamed_0", "x", "_1", "index")
+"""What pandas and R leave above their row numbers, also after reading such a file and writing it again."""
 
 
 def read_ancestry(path: Path) -> pl.DataFrame:
     """`sample_id`, `ancestry` and `components`, with one row for each sample."""
     table = read_table(path, (*_IDS, *_GROUPS, "pc1", "pc2"))
+    if ".eigenvec" in path.suffixes and table.width > 2 and _NUMBER.fullmatch(table.columns[2]):
+        table = read_table(path, header=False)  # PLINK 1.9 and GCTA write none
+        table.columns = ["FID", "IID", *(f"PC{number}" for number in range(1, table.width - 1))]
     columns = {re.sub(r"\W+", "_", column.name.lstrip("#").casefold()): column for column in table}
-    ids = next((columns[name] for name in _IDS if name in columns), table.to_series(0))
+    ids = _ids(path, columns)
     groups = next((_groups(columns[name]) for name in _GROUPS if name in columns), None)
     components = _components(path, columns)
     if groups is None and components is None:
@@ -32,6 +38,22 @@ def read_ancestry(path: Path) -> pl.DataFrame:
     if result["sample_id"].is_duplicated().any():
         raise InputError(f"{path.name} has different rows for one '{ids.name}'. Keep one for each sample.")
     return result
+
+
+def _ids(path: Path, columns: dict[str, pl.Series]) -> pl.Series:
+    """Row numbers would join to the people who have those ids."""
+    name = next((name for name in _IDS if name in columns), next(iter(columns)))
+    if name in _UNNAMED:
+        known = {name, *_GROUPS, "pca_features"}
+        others = [other for other in columns if other not in known and not _COMPONENT.fullmatch(other)]
+        rows = columns[name].cast(pl.Int64, strict=False).to_list()
+        counts_rows = rows in (list(range(len(rows))), list(range(1, len(rows) + 1)))
+        if counts_rows or (others and None not in rows):  # a subset keeps its rows' old numbers
+            raise InputError(
+                f"The first column of {path.name} has no name of its own, and may only number the rows.\n"
+                "Call the column with the samples' names sample_id."
+            )
+    return columns[name]
 
 
 def _groups(cells: pl.Series) -> pl.Series:

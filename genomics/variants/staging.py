@@ -16,6 +16,7 @@ from genomics.variants.loci import bare_contig, shown_contig, snps_by_position
 from genomics.variants.reading import Reading, plan_reading
 from genomics.variants.settings import GenotypeSource
 from warehouse import sql
+from warehouse.disclosure import safe_count
 from warehouse.errors import InputError
 from warehouse.store.build import Build
 
@@ -152,10 +153,16 @@ def _write_samples(
 ) -> None:
     samples = pl.DataFrame({"sample_id": names, "call_rate": call_rates}).with_row_index("sample_index", 1)
     if ancestry is not None:
-        if not samples["sample_id"].is_in(ancestry["sample_id"].implode()).any():
+        listed = samples["sample_id"].is_in(ancestry["sample_id"].implode())
+        if not listed.any():
             raise InputError(
                 "No id in the table at sources.genotypes.ancestry is a sample's name in the genotype files.\n"
                 "Put the samples' names in a column called sample_id."
+            )
+        if lacking := int((~listed).sum()):
+            build.notice(
+                f"The ancestry table lacks {safe_count(lacking)} of the samples. They have no components,"
+                " and are in no group's Hardy-Weinberg test."
             )
         samples = samples.join(ancestry, on="sample_id", how="left", maintain_order="left")
     build.db.register("named_samples", samples)

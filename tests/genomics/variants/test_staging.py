@@ -82,8 +82,9 @@ def test_two_samples_of_one_person_block(store):
         "person_id;ancestry;PC1;PC2\n1;afr;-0,25;0,5\n2;eur;0,125;1,5\n",
         "#FID\tIID\tPC1\tPC2\tancestry\n0\t1\t-0.25\t0.5\tafr\n0\t2\t0.125\t1.5\teur\n",
         "research_id\tancestry_pred\tpca_features\n1\tafr\t[-0.25, 0.5]\n2\teur\t[0.125, 1.5]\n",
+        '"","sample_id","ancestry","PC1","PC2"\n"7","1","afr",-0.25,0.5\n"9","2","eur",0.125,1.5\n',
     ],
-    ids=["untidy", "decimal commas", "plink", "all of us"],
+    ids=["untidy", "decimal commas", "plink", "all of us", "r"],
 )
 def test_ancestry_tables(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
@@ -93,6 +94,23 @@ def test_ancestry_tables(tmp_path, text):
     ]
 
 
+@pytest.mark.parametrize("space", [" ", "\t"])
+def test_an_eigenvec_file_needs_no_header(tmp_path, space):
+    (tmp_path / "a.eigenvec").write_text("7 7 -2.5e-05 0.5\nF 8 0.125 1.5\n".replace(" ", space))
+    assert read_ancestry(tmp_path / "a.eigenvec").rows() == [
+        ("7", None, [-2.5e-05, 0.5]),
+        ("8", None, [0.125, 1.5]),
+    ]
+
+
+def test_row_names_are_ids_and_samples_with_no_row_are_told(store):
+    (store.root / "a.csv").write_text('"","PC1","PC2"\n"3",0.5,1\n"1",0.25,2\n')
+    version = ingest(store, write_vcf(store.root / "a.vcf", ["5 1 C T . . GT 0/0 0/1 1/1"]), ancestry="a.csv")
+    stored = store.connect().sql("SELECT components FROM variants.samples ORDER BY sample_id").fetchall()
+    assert stored == [([0.25, 2],), (None,), ([0.5, 1],)]
+    assert "ancestry table lacks" in version.notices[-1]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -100,6 +118,9 @@ def test_ancestry_tables(tmp_path, text):
         ("id,ancestry\n1,a\n1,b\n", "different rows"),
         ("id,PC1\n1,high\n2,low\n", "holds text"),
         ("id,ancestry\n8,a\n9,b\n", "No id in the table"),
+        (",eid,ancestry\n0,3,a\n1,2,b\n2,1,c\n", "may only number the rows"),
+        ('"","id","PC1"\n"1",3,0.5\n"3",1,0.25\n', "may only number the rows"),
+        (",PC1,PC2\n0,0.5,1\n1,0.25,2\n", "may only number the rows"),
     ],
 )
 def test_bad_ancestry_tables(store, text, message):
