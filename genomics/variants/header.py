@@ -81,9 +81,14 @@ def read_header(path: Path) -> Header:
             for build, known in zip(ASSEMBLIES, CONTIG_LENGTHS.get(bare_contig(name), ()), strict=False)
             if known == int(length)
         ),
-        frozenset(build for build, words in _BUILD_WORDS.items() if words.search(stated)),
+        builds_named(stated),
         bool(re.search(r"^##FORMAT=<ID=(PS|PID),", meta, re.MULTILINE)),
     )
+
+
+def builds_named(text: str) -> frozenset[str]:
+    """The builds that a header's words name."""
+    return frozenset(build for build, words in _BUILD_WORDS.items() if words.search(text))
 
 
 @contextmanager

@@ -85,7 +85,7 @@ def plan_reading(root: Path, source: GenotypeSource) -> Reading:
             f"{source.path} is remote or over {MAX_BYTES_WITHOUT_REGIONS >> 30} GiB: too much to read whole.\n"
             "Name genes or intervals under sources.genotypes.regions, such as [ERAP1, HLA-B27]."
         )
-    genes = gene_spans(root / source.genes, source.regions) if source.genes else {}
+    genes = gene_spans(root / source.genes, source.regions, build) if source.genes else {}
     regions = dict(resolve(region, build, genes) for region in source.regions)
     return Reading(source, headers, matrices, build, regions, *_engine(source, headers, bool(matrices)))
 

@@ -88,12 +88,36 @@ def test_overlapping_regions_are_read_once():
         "track name=genes\nchr19\t99\t150\tTYK2\nchr19 120 200 TYK2\nchr1\t0\t5\tOTHER\n",
         '#!x\n19\thavana\tgene\t100\t200\t.\t-\t.\tgene_id "E1"; gene_name "TYK2";\n',
         "chr19\tRefSeq\tgene\t100\t200\t.\t-\t.\tID=gene-1;Name=TYK2\n",
+        "NC_000019.10\tCurated Genomic\tgene\t100\t200\t.\t-\t.\tID=gene-1;Name=TYK2\n",
     ],
-    ids=["bed", "gtf", "gff3"],
+    ids=["bed", "gtf", "gff3", "refseq"],
 )
-def test_other_genes_come_from_a_gene_file(tmp_path, text):
-    (tmp_path / "genes.gz").write_bytes(gzip.compress(text.encode()))
-    assert plan(tmp_path, regions=["tyk2"], genes="genes.gz").regions == {"TYK2": [("19", 100, 200)]}
+@pytest.mark.parametrize(
+    ("name", "pack"), [("a.gz", gzip.compress), ("a.bgz", gzip.compress), ("a.gz", bytes)]
+)
+def test_other_genes_come_from_a_gene_file(tmp_path, text, name, pack):
+    (tmp_path / name).write_bytes(pack(text.encode()))
+    assert plan(tmp_path, regions=["tyk2"], genes=name).regions == {"TYK2": [("19", 100, 200)]}
+
+
+@pytest.mark.parametrize(
+    ("header", "build", "other"),
+    [
+        ("#!genome-build GRCh38.p14", "GRCh38", "GRCh37"),
+        ("##description: the human genome (GRCh38), version 44, mapped to GRCh37", "GRCh37", "GRCh38"),
+    ],
+)
+def test_a_gene_file_of_the_other_build_is_refused(tmp_path, header, build, other):
+    (tmp_path / "a.gtf").write_text(f'{header}\n19\tx\tgene\t100\t200\t.\t-\t.\tgene_name "TYK2";\n')
+    assert plan(tmp_path, regions=["TYK2"], genes="a.gtf", build=build).regions
+    with pytest.raises(InputError, match=f"a.gtf says {build}, but the genotypes are on {other}"):
+        plan(tmp_path, regions=["TYK2"], genes="a.gtf", build=other)
+
+
+def test_a_gene_file_that_is_cut_short_is_refused(tmp_path):
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"chr19\t99\t200\tTYK2\n")[:-10])
+    with pytest.raises(InputError, match="incomplete or damaged"):
+        plan(tmp_path, regions=["TYK2"], genes="a.gz")
 
 
 @pytest.mark.parametrize(
