@@ -22,6 +22,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _LOCK = threading.RLock()
+# A fork waits for another thread's call, or its child would inherit a lock that nobody releases.
+os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 _process: subprocess.Popen[bytes] | None = None
 
 

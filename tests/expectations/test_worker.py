@@ -17,6 +17,17 @@ frames.expectation_from({"expect": "column_to_exist", "column": "x"})
 print(worker.call(os.getpid), "great_expectations" in sys.modules, flush=True)
 input()
 """
+FORK = """
+import os, signal, sys, threading, time
+from expectations import worker
+first = worker.call(os.getpid)
+threading.Thread(target=worker.call, args=(time.sleep, 1)).start()
+time.sleep(0.3)
+if not os.fork():
+    signal.alarm(60)
+    sys.exit(worker.call(os.getpid) == first)
+sys.exit(os.wait()[1] != 0 or worker.call(os.getpid) != first)
+"""
 
 
 def test_the_library_stays_out_of_the_program_and_ends_when_that_is_killed():
@@ -27,6 +38,10 @@ def test_the_library_stays_out_of_the_program_and_ends_when_that_is_killed():
         program.kill()
     assert loaded == "False"
     assert psutil.wait_procs([child], timeout=30)[1] == [] or child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_fork_during_a_call_gets_a_process_of_its_own():
+    subprocess.run([sys.executable, "-P", "-c", FORK], check=True)
 
 
 def test_a_killed_process_gives_no_verdict_and_is_replaced():
