@@ -105,9 +105,14 @@ def _text_records(header: Header, intervals: Sequence[Interval] | None) -> Itera
             chrom, pos, name, ref, alts, _, filters, info, fields = (
                 f.decode(errors="replace") for f in fixed
             )
-            if not (pos.isdigit() and ref.isalpha()):
+            if not pos.isdigit():
                 raise ValueError
             place = f"the record at {chrom}:{pos}"
+            if not ref.isalpha():
+                raise InputError(
+                    f"{header.path.name} has the reference allele '{ref[:20]}' in {place}, and VCF allows only"
+                    " bases.\nLeave such records out, as with `plink2 --snps-only just-acgt`."
+                )
             if _may_lie_in(intervals, chrom, int(pos), info):
                 end = _END.search(info)
                 alleles = [ref, *alts.split(",")]

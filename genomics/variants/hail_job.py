@@ -133,7 +133,8 @@ def _vcf(paths: list[str], header: str, intervals: list[Any] | None) -> hl.Matri
         table = table.filter_rows(
             hl.literal(spans).any(lambda s: (s[0] == contig) & (s[1] <= last) & (pos <= s[2]))
         )
-    unread = hl.is_defined(table.end) & (hl.parse_float64(table.GQ) == 0)
+    one_base = (hl.len(table.alleles) == 2) & hl.literal(set(ANY_OTHER_ALLELE)).contains(table.alleles[-1])
+    unread = (hl.is_defined(table.end) | one_base) & (hl.parse_float64(table.GQ) == 0)
     return table.select_entries(
         call=hl.or_missing(_passes(table.FT) & ~hl.or_else(unread, False), table.GTGT)
     )

@@ -50,7 +50,8 @@ class Variant(NamedTuple):
         end: int | None,
     ) -> "Variant":
         """From the columns as an engine reads them. Bases may be in either case."""
-        ref, *alts = (allele.upper() if allele.isalpha() else allele for allele in alleles if allele != ".")
+        ref, *listed = (allele.upper() if allele.isalpha() else allele for allele in alleles)
+        alts = [allele for allele in listed if allele != "."]
         return cls(
             bare_contig(chrom),
             pos,
@@ -60,6 +61,11 @@ class Variant(NamedTuple):
             tuple(sorted(set(filters).difference(PASSING))),
             end if set(alts) <= set(ANY_OTHER_ALLELE) else None,
         )
+
+    @property
+    def needs_reads(self) -> bool:
+        """Whether it is a gVCF's record of no variant. Callers write 0/0 with GQ 0 there where no read lies."""
+        return self.block_end is not None or (len(self.alts) == 1 and self.alts[0] in ANY_OTHER_ALLELE)
 
     def within(self, intervals: Sequence[Interval] | None) -> bool:
         """A site belongs to a region by its first position, and a reference block by any."""

@@ -33,7 +33,7 @@ class LineParser:
     def calls(self, variant: Variant, fields: str, columns: bytes) -> Encoded:
         """Raises ValueError unless there is a well-formed column for each sample."""
         names = fields.split(":")
-        if names[0] == "GT" and variant.block_end is None:
+        if names[0] == "GT" and not variant.needs_reads:
             plain = self._plain_calls(columns, names)
             if plain:
                 return plain
@@ -81,7 +81,7 @@ def parsed_calls(found: cyvcf2.Variant, variant: Variant, samples: int, gq_type:
     failed = np.zeros(samples, bool)
     if "FT" in fields:
         failed |= ~np.isin(found.format("FT", str), PASSING)
-    if "GQ" in fields and variant.block_end is not None:  # callers write 0/0 with GQ 0 where no read lies
+    if "GQ" in fields and variant.needs_reads:
         failed |= np.isin(found.format("GQ", gq_type).ravel().astype(str), ("0", "0.0"))
     return _without(failed, tuple(map(_binary_call, distinct.tolist())), codes)
 

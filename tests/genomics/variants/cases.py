@@ -19,6 +19,7 @@ AWKWARD = [
     "chr5 111 CA C . . GT 0/0 0/0 1/1",
     "chr5 99 A C,G,T,AA,AC,AG,AT,AAA,AAC,AAG . . GT 0/10 10/10 9/1",
     "chr5 112 M T . . GT 0/1 0/0 0/0",
+    "chr5 113 C <NON_REF> . . GT:GQ 0/0:0 0/0:40 0/0",
     "chr5 500 C T . . GT 0/1 0/1 0/1",
     "chr6 100 C T . . GT 0/1 0/1 0/1",
 ]
@@ -38,6 +39,7 @@ AWKWARD_GENOTYPES = {
     (110, "C"): [None, None, None],
     (111, "C"): ["C/T", None, "C/C"],
     (111, "CA"): ["CA/CA", "CA/CA", "C/C"],
+    (113, "C"): [None, "C/C", "C/C"],
 }
 
 

@@ -90,6 +90,13 @@ def test_indexes_and_bcf_change_nothing(tmp_path, tool, monkeypatch, form, index
     assert read(source, regions=regions, phased=True) == expected
 
 
+def test_a_missing_reference_allele_is_not_replaced_by_the_next(tmp_path, tool):
+    meta = ["##contig=<ID=1>", '##FORMAT=<ID=GT,Number=1,Type=String,Description="">']
+    source = write_vcf(tmp_path / "a.vcf", ["1 1 . T . . GT 0/0 0/1 1/1", "1 2 C T . . GT 0 1 ."], meta=meta)
+    subprocess.run([tool("bcftools"), "view", "-Ob", "-o", tmp_path / "a.bcf", source], check=True)
+    assert by_site(read(tmp_path / "a.bcf")) == {(2, "C"): ["C", "T", None]}
+
+
 def test_an_index_older_than_its_file_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setattr(cyvcf2_engine, "SCANNED_BYTES", 0)
     path = bgzip(tmp_path / "a.vcf.gz", vcf_text(["6 1 C T . . GT 0/0 0/0 0/0"]).encode())
@@ -173,6 +180,7 @@ def test_lines_are_read_ahead_in_order_and_a_late_fault_is_reported(tmp_path, mo
             vcf_text(["1 9.6E+07 C T . . GT 0/1 0/1 0/1"]).encode(),
             "malformed or incomplete at its first record",
         ),
+        (vcf_text(["1 5 - T . . GT 0/1 0/1 0/1"]).encode(), "reference allele '-' in the record at 1:5"),
         (vcf_text(["1 5 C T . . DS 0.1 1 2"]).encode(), "no GT field"),
         (vcf_text([], samples=()).encode(), "no samples"),
         (vcf_text([], samples=("9917", "2", "9917")).encode(), r"^a\.vcf has one name for samples 1 and 3\."),
