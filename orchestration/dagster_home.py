@@ -18,6 +18,9 @@ telemetry:
   enabled: false
 nux:
   enabled: false
+compute_logs:  # progress is in the event log, and what libraries print can quote rows
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
 concurrency:
   runs:
     max_concurrent_runs: 1
