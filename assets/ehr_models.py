@@ -62,9 +62,8 @@ def ehr_model_steps(
 def _validation_step(
     root: Path, study: str, name: str, validation: Validation, own: GenotypeSource | None
 ) -> Step:
-    readers = ehr_sources.source_steps(
-        root, validation.omop, ehr_sources.same_regions(validation.genotypes, own)
-    )
+    sources = root, validation.omop, ehr_sources.same_regions(validation.genotypes, own)
+    readers = ehr_sources.source_steps(*sources)
 
     def build(build: Build) -> None:
         from assets.ehr_features import cohort_of
@@ -72,7 +71,9 @@ def _validation_step(
         spec = ehr_sources.with_covariates(
             build.upstream(f"features/{study}").facts["spec"], validation, name
         )
-        with ehr_sources.opened(build.store, readers, [], build.progress) as db:
+        with ehr_sources.opened(
+            build.store, ehr_sources.source_steps(*sources, spec), [], build.progress
+        ) as db:
             cohort = ehr_sources.with_subgroups(db, cohort_of(db, spec))
             people = cohort.select("person_id", "index_date")
             values = ehr_sources.frozen_features(db, spec, people, root, build.notice)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,9 +46,8 @@ def score_people(
     own = [published[key] for key in _own_keys(omop, genotypes) if key in published]
     if omop is None and OMOP not in published:
         raise ConfigError("The project has no published OMOP source. Name an extract with --omop.")
-    with ehr_sources.opened(
-        store, ehr_sources.source_steps(store.root, omop, genotypes), own, store.tell
-    ) as db:
+    readers = ehr_sources.source_steps(store.root, omop, genotypes, stored.spec)
+    with ehr_sources.opened(store, readers, own, store.tell) as db:
         if people is None:
             people = index_dates(db, stored.spec)
             if people.is_empty():
@@ -79,7 +78,7 @@ def ehr_scoring_steps(
             Step(
                 key=f"scores/{study}/{name}",
                 description=f"Risks from {key}, and the drift of their features from its training data",
-                build=partial(_score, study=study, name=name, key=key, scoring=scoring, readers=readers),
+                build=partial(_score, study=study, name=name, key=key, scoring=scoring, genotypes=theirs),
                 kinds=("polars",),
                 settings=[key, scoring, *(reader.settings for reader in readers)],
                 files=ehr_sources.files_of(readers, root, scoring.covariates),
@@ -96,7 +95,7 @@ def _own_keys(omop: OmopSource | None, genotypes: GenotypeSource | None) -> list
 
 
 def _score(
-    build: Build, *, study: str, name: str, key: str, scoring: Scoring, readers: Sequence[Step]
+    build: Build, *, study: str, name: str, key: str, scoring: Scoring, genotypes: GenotypeSource | None
 ) -> None:
     import polars as pl
 
@@ -107,6 +106,7 @@ def _score(
     stored = load(version.directory)
     spec = ehr_sources.with_covariates(stored.spec, scoring, name)
     own = [above for above in build.ancestors if above.key in _own_keys(scoring.omop, scoring.genotypes)]
+    readers = ehr_sources.source_steps(build.root, scoring.omop, genotypes, spec)
     with ehr_sources.opened(build.store, readers, own, build.progress) as db:
         people = index_dates(db, spec)
         people = people.filter(pl.col("index_date") >= scoring.since) if scoring.since else people

@@ -27,10 +27,14 @@ OMOP = "omop"
 GENOTYPES = "variants/genotypes"
 
 
-def source_steps(root: Path, omop: OmopSource | None, genotypes: GenotypeSource | None) -> list[Step]:
-    """The steps that read those of the two that are given."""
+def source_steps(
+    root: Path, omop: OmopSource | None, genotypes: GenotypeSource | None, spec: dict[str, Any] | None = None
+) -> list[Step]:
+    """The steps that read those of the two that are given. To be run, they need the frozen study's `spec`."""
+    sites = spec["genotypes"]["sites"] if spec and spec["genotypes"] else ()
+    frozen = [(site["chrom"], site["pos"], site["ref"]) for site in sites]
     steps = [omop_step(root, omop)] if omop else []
-    return [*steps, genotype_step(root, genotypes, partial=True)] if genotypes else steps
+    return [*steps, genotype_step(root, genotypes, frozen=frozen)] if genotypes else steps
 
 
 def files_of(steps: Sequence[Step], root: Path, covariates: str | None) -> Callable[[], list[Path]]:

@@ -9,13 +9,15 @@ from warehouse.store.build import Build
 from warehouse.store.step import Check, Step
 
 
-def genotype_step(root: Path, source: GenotypeSource, *, partial: bool = False) -> Step:
-    """With `partial`, as for a file that is to be scored, a region with no site is a notice and no error."""
+def genotype_step(
+    root: Path, source: GenotypeSource, *, frozen: Sequence[tuple[str, int, str]] | None = None
+) -> Step:
+    """For a file that is to be scored, `frozen` has the model's sites, which a gVCF's reference blocks fill in."""
 
     def build(build: Build) -> None:
         from genomics.variants.staging import stage_genotypes
 
-        stage_genotypes(build, source, partial=partial)
+        stage_genotypes(build, source, frozen=frozen)
 
     def gate(build: Build) -> Sequence[Check]:
         from expectations.genotypes import check_genotypes
@@ -28,7 +30,7 @@ def genotype_step(root: Path, source: GenotypeSource, *, partial: bool = False) 
         description="Each sample's genotype at each site of the chosen regions, with call rates and alleles",
         build=build,
         kinds=("hail", "spark", "parquet") if source.engine == "hail" else ("cyvcf2", "hail", "parquet"),
-        settings=[source, partial],
+        settings=[source, frozen],
         files=lambda: input_paths(root, source),
         gate=gate,
         people=True,

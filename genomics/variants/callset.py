@@ -17,6 +17,9 @@ MAX_RECORDS = 2_000_000
 MAX_CALLS = 10_000_000_000
 _DISCORDANT = 2**16 - 1
 
+Place = tuple[str, int, str]
+"""A bare contig, a position and a reference allele."""
+
 
 class Site(NamedTuple):
     """`codes` has, for each sample, 0 or one more than a place in `genotypes`."""
@@ -48,7 +51,7 @@ class Callset:
         """Each sample's place in a site's codes."""
         self._spool = spool
         self._panels: list[_Panel] = []
-        self._sites: dict[tuple[str, int, str], dict[int, list[_Spooled]]] = {}
+        self._sites: dict[Place, dict[int, list[_Spooled]]] = {}
         self._blocks: dict[str, dict[int, list[_Spooled]]] = defaultdict(lambda: defaultdict(list))
         self._records = 0
 
@@ -75,20 +78,19 @@ class Callset:
                     "Name fewer or smaller regions under sources.genotypes.regions."
                 )
 
-    def sites(self, build: str | None, intervals: Sequence[Interval] | None) -> Iterator[Site]:
-        """Every site in order. The known SNPs are sites too where a reference block covers them."""
+    def sites(
+        self, build: str | None, intervals: Sequence[Interval] | None, wanted: Iterable[Place] = ()
+    ) -> Iterator[Site]:
+        """Every site in order. The known SNPs and `wanted` are sites too where a reference block covers them."""
         for panels in self._blocks.values():
             for blocks in panels.values():
                 blocks.sort(key=lambda block: block.variant.pos)
         listed = {key[:2] for key in self._sites}
-        for snp in SNPS.values() if build else ():
-            bare = Variant(snp.chrom, snp.pos(build or ""), None, snp.ref, (), (), None)
-            if (
-                bare[:2] not in listed
-                and bare.within(intervals)
-                and self._covering(bare.chrom, bare.pos, bare.ref)
-            ):
-                self._sites[bare.chrom, bare.pos, bare.ref] = {}
+        known = [(snp.chrom, snp.pos(build), snp.ref) for snp in SNPS.values()] if build else []
+        for chrom, pos, ref in (*known, *wanted):
+            within = Variant(chrom, pos, None, ref, (), (), None).within(intervals)
+            if within and (chrom, pos) not in listed and self._covering(chrom, pos, ref):
+                self._sites[chrom, pos, ref] = {}
         for key in sorted(self._sites, key=lambda key: (key[0].zfill(2), *key[1:])):
             yield self._site(*key)
 

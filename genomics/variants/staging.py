@@ -11,7 +11,7 @@ import polars as pl
 
 from genomics.variants import statistics, tables
 from genomics.variants.ancestry import read_ancestry
-from genomics.variants.callset import Callset, Site
+from genomics.variants.callset import Callset, Place, Site
 from genomics.variants.loci import bare_contig, shown_contig, snps_by_position
 from genomics.variants.reading import Reading, plan_reading
 from genomics.variants.settings import GenotypeSource
@@ -34,8 +34,8 @@ FROM (
 _PERSON_ID = "CASE WHEN regexp_full_match(sample_id, '-?[0-9]+') THEN TRY_CAST(sample_id AS BIGINT) END"
 
 
-def stage_genotypes(build: Build, source: GenotypeSource, *, partial: bool = False) -> None:
-    """With `partial`, as for a file that is to be scored, some regions may have no site."""
+def stage_genotypes(build: Build, source: GenotypeSource, *, frozen: Sequence[Place] | None = None) -> None:
+    """A file that is to be scored is given the `frozen` sites of the model. Some of its regions may have no site."""
     reading = plan_reading(build.root, source)
     ancestry = read_ancestry(build.root / source.ancestry) if source.ancestry else None
     build.notice(reading.reason)
@@ -44,9 +44,9 @@ def stage_genotypes(build: Build, source: GenotypeSource, *, partial: bool = Fal
         for samples, records, has_phase_sets in reading.panels(build.scratch):
             callset.add(samples, records, trust_phase=not has_phase_sets)
         figures = _Figures(reading.build, len(callset.samples))
-        sites = map(figures.count, callset.sites(reading.build, reading.intervals))
+        sites = map(figures.count, callset.sites(reading.build, reading.intervals, frozen or ()))
         parts = _write_calls(build, sites, reading.build, len(callset.samples))
-    _require_sites(build, reading, figures.sites, partial=partial)
+    _require_sites(build, reading, figures.sites, partial=frozen is not None)
     build.add(tables.CALLS, *parts)
     build.write(tables.SITES, figures.sites)
     build.write(tables.REGIONS, _region_rows(reading))

@@ -1,3 +1,4 @@
+import gzip
 from datetime import date
 
 import numpy as np
@@ -92,6 +93,22 @@ def test_scoring_the_training_people_from_raw_files_gives_the_stored_predictions
         rows = own.filter(model=name)
         assert rows.height > least
         assert rows["score"].to_list() == rows[column].to_list()
+
+
+def test_one_patients_gvcf_scores_as_in_the_joint_file(project):
+    lines, blocks = [], 0
+    for line in gzip.decompress((project.root / "calls.vcf.gz").read_bytes()).decode().splitlines():
+        columns = line.split("\t")[:10]
+        if columns[9:] == ["0|0"]:
+            columns[4], columns[7], blocks = "<NON_REF>", f"END={columns[1]}", blocks + 1
+        lines.append("\t".join(columns))
+    (project.root / "one.g.vcf").write_text("\n".join(lines))
+    told, version = [], project.published()["models/s/coxph"]
+    alone = GENOTYPES.model_copy(update={"path": "one.g.vcf"})
+    scores = score_people(Store(project.root, tell=told.append), version, genotypes=alone)
+    joint = score_people(project, version)
+    assert blocks > 15 and not any("lacks" in text for text in told)
+    assert scores.drop_nulls("score_with_genotypes").equals(joint.filter(person_id=1))
 
 
 def test_another_extract_is_never_joined_to_the_projects_genotypes(project):

@@ -10,8 +10,8 @@ from warehouse.errors import BlockedError, InputError
 from warehouse.store.runner import run_steps
 
 
-def ingest(store, path, *, partial=False, **settings):
-    step = genotype_step(store.root, GenotypeSource(path=str(path), **settings), partial=partial)
+def ingest(store, path, *, frozen=None, **settings):
+    step = genotype_step(store.root, GenotypeSource(path=str(path), **settings), frozen=frozen)
     return run_steps(store, [step])[step.key]
 
 
@@ -31,7 +31,7 @@ def test_a_region_with_no_site_is_an_error_but_for_scoring(store, shared_data):
     path, regions = shared_data / "vcf/erap1/Pfeiffer.vcf.gz", ["ERAP1", "HLA-B27"]
     with pytest.raises(InputError, match=r"no site in HLA-B27 \(6:31344583-.*\) on GRCh37"):
         ingest(store, path, regions=regions)
-    assert "no site in HLA-B27" in ingest(store, path, regions=regions, partial=True).notices[-1]
+    assert "no site in HLA-B27" in ingest(store, path, regions=regions, frozen=()).notices[-1]
 
 
 def test_sites_keep_their_order_and_calls_over_many_parts(store, monkeypatch):
