@@ -9,6 +9,7 @@ import polars as pl
 from genomics.expression import scales
 from genomics.expression.formats.geo_fields import geo_values
 from genomics.expression.formats.series_file import SeriesFile
+from genomics.expression.gene_names import is_alias, is_gene
 from genomics.expression.long_form import row_blocks
 from genomics.expression.probes import NOT_LISTED, RULE, annotated_rows, plain_rows
 from genomics.expression.settings import Scale, SeriesSource
@@ -20,6 +21,11 @@ _READ_TOTALS = (
     r"|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:(grand )?totals?))$"
 )
 """Rows that HTSeq, STAR and spreadsheets add below or above the genes."""
+_FIELD_NAME = (
+    r"^((class|sample|disease)?(label|class|group|status|state|type)s?|target|outcome|diagnosis|disease|condition"
+    r"|phenotype|case|y|batch|age|sex|gender|subject(group|id)?|patient(id)?)$"
+)
+"""What tables made for machine learning keep beside the genes, in lower case and without punctuation."""
 LEAST_OVERLAP = 0.05
 """Two Affymetrix chips share their control probes, so a wrong annotation still matches about 1%."""
 
@@ -64,12 +70,19 @@ def gene_level(file: SeriesFile, source: SeriesSource, platform: str | None, rec
     totals = ids.str.contains(_READ_TOTALS).to_numpy()
     values[totals] = np.nan
     record.add("rows", "Rows of totals and of unassigned reads are left out", int(totals.sum()))
+    if (fields := _field_rows(file, ids)).any():
+        values[fields] = np.nan
+        named = ", ".join(ids.filter(fields).head(12))
+        record.add(
+            "rows", f"Read as sample fields, not genes, and left out: {named}", int(fields.sum()), tell=True
+        )
+    not_genes = totals | fields
     record.add("values", "Infinite values are read as missing", _blank_infinite(values), tell=True)
     probes = _probes(file, ids, platform, record)
-    if totals.any():
+    if not_genes.any():
         probes = probes.with_columns(
-            pl.when(~pl.Series(totals)).then(pl.col("gene", "symbol")),
-            decision=pl.when(pl.Series(totals)).then(pl.lit("left out: not a gene")).otherwise("decision"),
+            pl.when(~pl.Series(not_genes)).then(pl.col("gene", "symbol")),
+            decision=pl.when(pl.Series(not_genes)).then(pl.lit("left out: not a gene")).otherwise("decision"),
         )
     for decision, count in sorted(probes["decision"].value_counts().rows()):
         record.add("rows", decision, count, tell="ambiguous" in decision)
@@ -105,6 +118,23 @@ def gene_level(file: SeriesFile, source: SeriesSource, platform: str | None, rec
     elif not linear:
         record.add("transform", "Values are stored as they are", len(found))
     return GeneLevel(genes.to_list(), by_gene, probes, None if one_each else values, found)
+
+
+def _field_rows(file: SeriesFile, ids: pl.Series) -> np.ndarray:
+    """The rows of a plain table that hold a label, an age or their like. As a feature, a label predicts itself."""
+    if file.format != "table":
+        return np.zeros(len(ids), bool)
+    keys, fields = (
+        names.str.to_lowercase().str.replace_all(r"[\W_]", "")
+        for names in (ids, file.sheet.fields["field"].unique())
+    )
+    listed = keys.is_in(fields.implode())
+    # A table that is its own sample table lists every gene as a field.
+    found = keys.str.contains(_FIELD_NAME) | (listed & (listed.sum() < len(ids) / 2))
+    mask = found.fill_null(False).to_numpy(writable=True)
+    # Laboratory tests share names with genes and their aliases, as C3, Alb and AST do.
+    mask[mask] = [not (is_gene(name.upper()) or is_alias(name)) for name in ids.filter(mask)]
+    return mask
 
 
 def _blank_infinite(values: np.ndarray) -> int:

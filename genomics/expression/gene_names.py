@@ -69,6 +69,11 @@ def is_gene(name: str) -> bool:
     return bool(re.match(ENSEMBL_GENE, name)) or name in _lookups().symbols["name"]
 
 
+def is_alias(name: str) -> bool:
+    """Whether it is another name of just one gene."""
+    return name in _lookups().aliases["name"]
+
+
 def current_symbols(names: pl.Series) -> pl.Series:
     """Each name or, where it is an alias of just one gene, that gene's symbol. An unresolved date is null.
 

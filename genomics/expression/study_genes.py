@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from genomics.expression.gene_names import ENSEMBL_GENE, current_symbols, symbols_of_ids
+from genomics.expression.gene_names import ENSEMBL_GENE, current_symbols, is_gene, symbols_of_ids
+from genomics.expression.labels import field_key
 from genomics.expression.settings import ExpressionDesign, Level
 from genomics.expression.stored import StoredSeries
 from warehouse.errors import ConfigError, InputError, choices
 
-_NOT_FEATURES = {"SERIES", "SAMPLE_ID"}
+_NOT_FEATURES = {"SERIES", "SAMPLE_ID", "ROLE", "ENTRY", "LABEL", "SUBJECT_GROUP", "BATCH"}
+"""The columns that stand beside the features in a study's table and its exports."""
 
 
 def study_scale(design: ExpressionDesign, series: Mapping[str, StoredSeries]) -> str:
@@ -29,7 +31,10 @@ def study_genes(design: ExpressionDesign, series: Mapping[str, StoredSeries]) ->
     """The features that every training series has a value for, and with `shared` every other series too."""
     needed = design.series_names() if design.genes == "shared" else design.training_series()
     names = {name: series[name].names(design.features) for name in needed}
+    # A table that is its own sample table holds the label among the genes, under whatever name.
+    labels = {field_key(entry.label.field) for entry in design.train.values()}
     common = set.intersection(*({gene.upper() for gene in own} for own in names.values())) - _NOT_FEATURES
+    common -= {name for name in common if field_key(name) in labels and not is_gene(name)}
     if not common:
         examples = "; ".join(
             f"{name} has {', '.join(own[len(own) // 2 :][:3])}" for name, own in names.items()

@@ -8,7 +8,7 @@ from genomics.expression.data import load_study
 from genomics.expression.export import export_anndata, study_frame
 from genomics.expression.settings import SeriesSource
 from orchestration.simulate.series import simulate_series
-from tests.genomics.expression.examples import ingest, rows, write_table
+from tests.genomics.expression.examples import ingest, rows, write, write_table
 from warehouse.errors import BlockedError, ConfigError
 from warehouse.store.runner import run_steps
 
@@ -167,3 +167,19 @@ def test_the_real_lupus_series(store, shared_data):
     assert rows(store, f"{query} FROM geo.duplicates GROUP BY ALL") == [
         ("GSE49454", "plus", 177, 177, "GSM1860068", "GSM1860244")
     ]
+
+
+@pytest.mark.parametrize("own_sheet", [False, True])
+def test_a_label_beside_the_genes_is_no_feature(store, own_sheet):
+    rng, case = np.random.default_rng(0), np.arange(12) % 2
+    table = pl.DataFrame(
+        {"sample": [f"S{at}" for at in range(12)], "is_sle": case, "Target": case, "Age": 40 + case}
+        | {name: rng.normal(8, 1, 12) for name in ("role", "C3", "IFI27", "MX1", "OAS1", "SYN1X")}
+    )
+    path = write(store.root, "t.csv", table.write_csv())
+    sheet = path if own_sheet else write(store.root, "s.csv", table["sample", "is_sle", "C3"].write_csv())
+    sources = {"a": {"path": str(path), "samples": str(sheet)}}
+    data = study(store, sources, classes=["0", "1"], train={"a": {"label": "is_sle"}})
+    assert data.genes == ("C3", "IFI27", "MX1", "OAS1", "SYN1X")
+    with store.connect() as db:
+        assert study_frame(db, "s")["label"].value_counts()["count"].to_list() == [6, 6]
