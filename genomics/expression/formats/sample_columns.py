@@ -1,6 +1,7 @@
 """Which columns of a table are samples, and which sample each one is."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 
 from genomics.expression.duplicates import accession
@@ -42,6 +43,7 @@ def less_statistics(columns: Sequence[str], header: Sequence[str]) -> list[str]:
 
 def _stem(name: str) -> str:
     """Less a folder, a unit and a file's ending, and the X that R puts before a digit."""
+    name = unicodedata.normalize("NFKC", name)  # macOS writes an accent apart from its letter
     words = re.findall(r"[^\W_]+", _UNIT.sub("", name.rsplit("/", 1)[-1]).casefold())
     return re.sub(r"^x(?=\d)", "", " ".join(words))
 

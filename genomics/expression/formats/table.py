@@ -23,6 +23,9 @@ from warehouse.delimited import Source, as_text, fold, matrix_blocks, parse_numb
 from warehouse.errors import ConfigError, InputError, choices
 
 _SAMPLE_ID_HEADER = re.compile(r"sample(id|name)?|gsm(id)?|(geo)?accession|id")
+_LOCATION_HEADER = re.compile(r"chr|chrom|chromosome|seqnames?")
+_FEATURE_ID = re.compile(r"^cg\d{8}$|_at$|^ILMN_\d+$|^A_\d\d_P\d+$")
+_FEWEST_GENE_COLUMNS = 20
 _UNNAMED = re.compile(r"column_\d+")
 _ROW_NUMBER_HEADER = re.compile(r"(?i)column_1|x|unnamed: 0|index|\.\.\.1|#|no\.?|row")
 
@@ -30,7 +33,7 @@ _ROW_NUMBER_HEADER = re.compile(r"(?i)column_1|x|unnamed: 0|index|\.\.\.1|#|no\.
 def read_sheet(source: Source) -> Sheet:
     """A sample table. Its first column holds the sample ids."""
     table = _without_row_numbers(read_table(source))
-    table = _sample_ids_first(table.unique(maintain_order=True))
+    table = _sample_ids_first(table.unique(maintain_order=True), source.name)
     ids = table.to_series()
     if table.is_empty() or table.width < 2:
         raise InputError(
@@ -48,13 +51,21 @@ def read_sheet(source: Source) -> Sheet:
     return Sheet(ids.drop_nulls().to_list(), pl.concat(fields).drop_nulls().cast(pl.Schema(FIELD_SCHEMA)))
 
 
-def _sample_ids_first(table: pl.DataFrame) -> pl.DataFrame:
+def _sample_ids_first(table: pl.DataFrame, file: str) -> pl.DataFrame:
     """A first column of classes or of ages gives way to one whose name says that it holds the ids."""
     first = table.to_series().drop_nulls()
     plausible = first.is_unique().all() and not first.str.contains(r"^[\d.,]+$").all()
     named = [name for name in table.columns if _SAMPLE_ID_HEADER.fullmatch(fold(name))]
+    named.sort(key=lambda name: fold(name) == "id" and name != first.name)
     if plausible or not named:
         return table
+    other = table[named[0]].drop_nulls()
+    rivals = first.is_unique().all() and first.is_in(other.implode()).mean() == 1 and not first.equals(other)
+    if rivals and fold(other.name) == "id":  # which is as often the patient's
+        raise InputError(
+            f"In {file}, '{first.name}' and '{other.name}' hold the same numbers in different orders, so either "
+            "could be the sample ids. Name the right one `sample_id`."
+        )
     return table[[named[0], *(name for name in table.columns if name != named[0])]]
 
 
@@ -106,8 +117,10 @@ def _frames(source: Source, sheet: Sheet) -> tuple[pl.DataFrame, Iterator[pl.Dat
 
 
 def _row_ids_first(table: pl.DataFrame, sheet: Sheet, file: str) -> list[str]:
-    """The columns. Where the first is a sample's, the table's only column of text holds the ids."""
+    """The columns, with the ids first. Where the first is a sample's, the table's only column of text holds them."""
     first = table.to_series().cast(pl.String)
+    if ids := _later_ids(table, sheet):
+        return [ids, *(name for name in table.columns if name != ids)]
     decimals = first.str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").sum() > len(first) / 2
     a_sample = is_numeric(first) and (first.name in sheet.samples or accession(first.name))
     if first.count() and not decimals and not a_sample:
@@ -118,6 +131,20 @@ def _row_ids_first(table: pl.DataFrame, sheet: Sheet, file: str) -> list[str]:
             f"The first column of {file} is empty or holds values. It must hold the gene or probe ids."
         )
     return [*text, *(name for name in table.columns if name not in text)]
+
+
+def _later_ids(table: pl.DataFrame, sheet: Sheet) -> str | None:
+    """The column that names the rows, where the first holds their chromosome, or their series or class."""
+    if _LOCATION_HEADER.fullmatch(fold(table.columns[0])):
+        text = [column for column in table.get_columns()[1:] if not is_numeric(column)]
+        names = [column for column in text if fold(column.name) in NAME_COLUMNS] or text
+        return max(names, key=lambda column: column.n_unique()).name if names else None
+    if table.to_series().is_unique().all() and not _genes_are_columns(table):
+        return None
+    for name in table.columns:
+        if _SAMPLE_ID_HEADER.fullmatch(fold(name)):
+            return name if _samples_are_rows(table.select(name, pl.exclude(name)), sheet) else None
+    return None
 
 
 def _check_header(source: Source, corner: str, names: Sequence[str]) -> None:
@@ -149,7 +176,29 @@ def _samples_are_rows(table: pl.DataFrame, sheet: Sheet) -> bool:
         sum(name in listed or bool(accession(name)) for name in names)
         for names in (table.to_series().head(50).drop_nulls(), table.columns[1:])
     )
-    return not in_header and in_rows > min(len(table), 50) / 2
+    if _genes_are_columns(table):  # of which SGSM1 reads as an accession
+        return in_header < table.width / 2
+    if in_header:
+        return False
+    # Numbered probes look like numbered samples, so columns that match in any other way come first.
+    return in_rows > min(len(table), 50) / 2 and not _columns_match(table.columns[1:], sheet)
+
+
+def _columns_match(columns: Sequence[str], sheet: Sheet) -> bool:
+    """Whether most of them are samples, by any of their names."""
+    if len(columns) > 2 * len(sheet.samples):
+        return False
+    try:
+        return len(match_columns(columns, sheet, "")) > len(columns) / 2
+    except InputError:  # they match in two ways, which choosing the samples reports
+        return True
+
+
+def _genes_are_columns(table: pl.DataFrame) -> bool:
+    """Samples are sometimes named as genes are, such as C2 and F3, but never this many of them."""
+    names = table.columns[:: max(1, table.width // 200)]
+    genes = sum(bool(_FEATURE_ID.search(name)) or is_gene(name) for name in names)
+    return genes >= max(_FEWEST_GENE_COLUMNS, len(names) / 2)
 
 
 def _transposed(table: pl.DataFrame, file: str) -> pl.DataFrame:
@@ -164,7 +213,7 @@ def _transposed(table: pl.DataFrame, file: str) -> pl.DataFrame:
         raise InputError(
             f"{file} has several rows for one sample. Give each sample one column, and each gene one row."
         )
-    values = pl.DataFrame(_numbers(table[genes], file), schema=samples.to_list(), orient="col")
+    values = pl.DataFrame(dict(zip(samples, _numbers(table[genes], file), strict=True)))
     return values.insert_column(0, pl.Series("gene", genes))
 
 

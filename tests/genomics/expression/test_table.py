@@ -22,6 +22,8 @@ TABLES = {
     "A\t5\t1.5\t2\nB\t6\t3\t4.25\n",
     "ids last": "S-1,S-2,gene\n1.5,2,A\n3,4.25,B\n",
     "samples as rows": "sample,A,B\nS-1,1.5,3\nS-2,2,4.25\n",
+    "samples as rows, as exported": "series,sample_id,label,A,B\nx,S-1,SLE,1.5,3\nx,S-2,control,2,4.25\n",
+    "chromosome first": "chr,start,gene,S-1,S-2\nchr1,5,A,1.5,2\nchr1,9,B,3,4.25\n",
 }
 
 
@@ -78,6 +80,7 @@ def test_a_sample_table_adds_to_a_matrix(tmp_path):
             "id,patient,lane\nS-1,1,2\nS-2,2,1\n",
             "'patient' and 'lane' in different ways",
         ),
+        ("gene,1,2\nA,3,4\n", "array,ID,label\n1,2,SLE\n2,1,control\n", "either could be the sample ids"),
         (TABLES["clean"], SHEET + "S-1,control\n", "lists 'S-1' twice"),
     ],
 )
@@ -130,3 +133,25 @@ def test_a_first_row_of_counts_is_no_header(tmp_path):
     with pytest.raises(InputError, match="has no header"):
         read(write(tmp_path, "t.tsv", "A1BG\t10\nDDR1\t90\n"))
     assert read(write(tmp_path, "t.tsv", "gene\t10\nDDR1\t90\n")).samples == ["10"]
+
+
+@pytest.mark.parametrize("header", ["X1,X2,X3", "first,second,third"])
+def test_numbered_probes_are_not_taken_for_numbered_samples(tmp_path, header):
+    table = write(tmp_path, "t.csv", f"ID,{header}\n1,1.5,2,3\n2,3.5,4,5\n3,1,2,3\n4,5.5,6,7\n")
+    file = read(table, samples=write(tmp_path, "s.csv", "id,title\n1,first\n2,second\n3,third\n"))
+    assert (file.samples, file.values[0].tolist()) == (["1", "2", "3"], [1.5, 2, 3])
+
+
+@pytest.mark.parametrize("stem", ["RPL", "cg000000"])
+@pytest.mark.parametrize(("header", "cell"), [("", ""), ("series,", "x,")])
+def test_a_header_of_genes_makes_the_rows_samples(tmp_path, stem, header, cell):
+    genes = [f"{stem}{number}" for number in range(10, 42)] + ["SGSM1"]
+    text = f"{header}sample_id,{','.join(genes)}\n{cell}patient{',0.5' * len(genes)}\n"
+    file = read(write(tmp_path, "t.csv", text))
+    assert (file.samples, file.ids.to_list()) == (["patient"], genes)
+
+
+def test_an_accent_matches_however_it_is_encoded(tmp_path):
+    table = write(tmp_path, "t.csv", "gene,Le\u0301a,Zoe\u0308\nA,1.5,2\n")
+    file = read(table, samples=write(tmp_path, "s.csv", "id,label\nL\xe9a,SLE\nZo\xeb,control\n"))
+    assert file.samples == ["L\xe9a", "Zo\xeb"]
