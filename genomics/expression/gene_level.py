@@ -78,6 +78,9 @@ def gene_level(file: SeriesFile, source: SeriesSource, platform: str | None, rec
         )
     not_genes = totals | fields
     record.add("values", "Infinite values are read as missing", _blank_infinite(values), tell=True)
+    record.add(
+        "values", "Samples with one value in every row are read as missing", _blank_flat(values), tell=True
+    )
     probes = _probes(file, ids, platform, record)
     if not_genes.any():
         probes = probes.with_columns(
@@ -144,6 +147,15 @@ def _blank_infinite(values: np.ndarray) -> int:
             values[rows][infinite] = np.nan
             count += int(infinite.sum())
     return count
+
+
+def _blank_flat(values: np.ndarray) -> int:
+    """A failed sample is often written as zeros. Ranked, it would pass for a healthy one."""
+    if len(values) < scales.FEWEST_ROWS:
+        return 0
+    flat = np.fmin.reduce(values) == np.fmax.reduce(values)
+    values[:, flat] = np.nan
+    return int(flat.sum())
 
 
 def _reordered(values: np.ndarray, position: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from genomics.expression.data import Samples, StoredScale
+from genomics.expression.scales import BETA_RANGE, FEWEST_ROWS, LARGEST_LOG
 from genomics.expression.settings import Level
 from genomics.expression.study_genes import match_names
 from modeling.signatures.estimator import Classifier
@@ -128,9 +129,23 @@ class SignatureModel:
         np.add.at(sums, found[found >= 0], np.where(np.isfinite(given), given, 0))
         np.add.at(counts, found[found >= 0], np.isfinite(given))
         values = (sums / np.where(counts > 0, counts, np.nan)).T
+        ties = np.fmin.reduce(values, axis=1) == np.fmax.reduce(values, axis=1)
+        values[ties & ((counts > 0).sum(axis=0) >= FEWEST_ROWS)] = np.nan
+        self._check_range(values)
         self.check(values, "The frame")
         unseen = np.full(len(values), "")
         return self._scores(values, unseen, unseen)
+
+    def _check_range(self, values: np.ndarray) -> None:
+        """A frame is not converted as a file is, and only ranks are the same on any scale."""
+        beta = self.scale == "beta"
+        low, high = BETA_RANGE if beta else (-LARGEST_LOG, LARGEST_LOG)
+        outside = values[(values < low) | (values > high)]
+        if len(outside) and self.preparation.scaler is None:
+            raise InputError(
+                f"The frame holds values such as {outside[0]:g}, and the model reads "
+                f"{'betas from 0 to 1' if beta else 'log2 values'}. Convert them, or score their file."
+            )
 
     def _scores(self, values: np.ndarray, batch: np.ndarray, series: np.ndarray) -> pl.DataFrame:
         probabilities = self.probabilities(values, batch, series)

@@ -98,3 +98,13 @@ def test_the_bundled_studies_load_with_the_series_that_they_name(tmp_path):
     used = {series for name in names for series in project.studies[name].series_names()}
     assert used == set(project.settings.sources.series)
     assert project.studies["sle_max_logistic"].validations["GSE4588"].label.field == "title"
+
+
+def test_a_sample_of_zeros_gets_no_score(trained, tmp_path):
+    store, versions, counts, _ = trained
+    logged = counts.select("ID_REF", whole=(pl.nth(1) + 1).log(2), failed=0.0)
+    logged.write_csv(tmp_path / "zeros.csv")
+    scores = score_samples(
+        store, versions["models/s/lasso_forest"], SeriesSource(path=str(tmp_path / "zeros.csv"))
+    )
+    assert scores["score"].is_null().to_list() == [False, True]

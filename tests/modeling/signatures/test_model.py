@@ -110,3 +110,13 @@ def test_gaps_and_constant_genes_do_not_stop_training(name):
     fitted = trainer_of(study_of(samples), name).fit(samples).model
     assert not {"G0", "G1", "G2"} & set(fitted.signature)
     assert auc(CASE, scores(fitted, NEW.values)["score"]) > 0.9
+
+
+def test_a_blank_sample_in_a_frame_gets_no_score(model):
+    assert scores(model, NEW.values[:2] * [[1], [0]])["score"].is_null().to_list() == [False, True]
+
+
+def test_a_model_that_does_not_rank_refuses_unlogged_values():
+    paper = trainer_of(study_of(TRAIN), procedure="paper").fit(TRAIN).model
+    with pytest.raises(InputError, match="reads log2 values"):
+        scores(paper, 2**NEW.values)
