@@ -1,9 +1,11 @@
 """Scoring new samples with a stored signature model."""
 
+from typing import Any
+
 import polars as pl
 
 from assets.series import series_step
-from genomics.expression.data import load_series, series_scale
+from genomics.expression.data import load_series, series_scale, with_batches
 from genomics.expression.settings import SeriesSource
 from modeling.signatures.model import SignatureModel, load
 from warehouse.errors import ConfigError
@@ -24,17 +26,26 @@ def score_samples(store: Store, model: Version, series: str | SeriesSource) -> p
             raise ConfigError(
                 f"The series {series} has not been read yet. Run `immunolake run --until sources`."
             )
-        scores = _score(store, frozen, published, series)
+        (key,) = (key for key in model.upstream if key.startswith("features/"))
+        study = store.version(key, model.upstream[key]).facts
+        scores = _score(store, frozen, published, series, study)
     else:
         with store.scratch() as temporary:
             step = series_step(store.root, NEW_SERIES, series)
             read = run_steps(temporary, [step], store.tell)[step.key]
-            scores = _score(store, frozen, read, series.path or series.accession or NEW_SERIES)
+            scores = _score(store, frozen, read, series.path or series.accession or NEW_SERIES, {})
     return scores.with_columns(model_version=pl.lit(model.id))
 
 
-def _score(store: Store, model: SignatureModel, series: Version, name: str) -> pl.DataFrame:
-    samples = load_series(series, model.genes, model.level)
+def _score(
+    store: Store, model: SignatureModel, series: Version, name: str, study: dict[str, Any]
+) -> pl.DataFrame:
+    samples = with_batches(load_series(series, model.genes, model.level), study)
+    if trained := sum(own == name for own, _ in study.get("trained", ())):
+        store.tell(
+            f"{trained} samples of {name} are the study's training samples, so their scores are optimistic. "
+            "results.predictions has their held-out scores."
+        )
     model.check_scale(series_scale(series), name)
     for notice in model.check(samples.values, name):
         store.tell(notice)

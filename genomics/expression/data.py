@@ -1,8 +1,8 @@
 """What models and interpretation get of a study or a series: matrices, and what is known of each sample."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -101,6 +101,13 @@ def load_series(version: Version, genes: Sequence[str], level: Level = "genes") 
     return Samples(
         values, tuple(genes), np.array(series.samples), names, blank, blank, np.arange(count), names
     )
+
+
+def with_batches(samples: Samples, study: Mapping[str, Any]) -> Samples:
+    """The samples in the batches that a study gave them. `study` is the facts of its features."""
+    batches = {(series, sample): batch for series, sample, batch in study.get("batches", ())}
+    keys = zip(samples.series, samples.sample_id, strict=True)
+    return replace(samples, batch=np.array([batches.get(key, key[0]) for key in keys]))
 
 
 def series_scale(version: Version) -> StoredScale:

@@ -53,6 +53,8 @@ def stage_study(build: Build, study: str, design: ExpressionDesign) -> None:
         classes=design.classes,
         validations=list(design.validations),
         samples=keys.rows(),
+        trained=used.filter(role="train")["series", "sample_id"].rows(),
+        batches=_batches(samples),
         scale=scale,
         level=design.features,
         fixed=fixed,
@@ -63,6 +65,13 @@ def stage_study(build: Build, study: str, design: ExpressionDesign) -> None:
     build.shown.update(
         features=len(genes), **{f"{role} samples": n for role, n in used["role"].value_counts().rows()}
     )
+
+
+def _batches(samples: pl.DataFrame) -> list[tuple[str, str, str]]:
+    """Each sample's batch, for scoring: that of the entry that uses it, or else that of the first to list it."""
+    ordered = samples.sort(pl.col("left_out").is_not_null(), maintain_order=True)
+    each = ordered.unique(["series", "sample_id"], keep="first", maintain_order=True)
+    return each.filter(pl.col("batch") != pl.col("series"))["series", "sample_id", "batch"].rows()
 
 
 def _notices(design: ExpressionDesign, samples: pl.DataFrame) -> Iterator[str]:

@@ -7,7 +7,9 @@ from assets.expression_features import expression_feature_step
 from assets.expression_models import expression_model_steps
 from assets.expression_scoring import score_samples
 from assets.series import series_step
+from genomics.expression.data import load_study
 from genomics.expression.settings import ExpressionDesign, SeriesSource
+from modeling.signatures.model import load
 from modeling.signatures.settings import MODELS, SignatureModels
 from orchestration.project_files import read_project
 from orchestration.scaffold import start_project
@@ -108,3 +110,11 @@ def test_a_sample_of_zeros_gets_no_score(trained, tmp_path):
         store, versions["models/s/lasso_forest"], SeriesSource(path=str(tmp_path / "zeros.csv"))
     )
     assert scores["score"].is_null().to_list() == [False, True]
+
+
+def test_scoring_a_training_series_corrects_its_batches_and_says_that_it_is_optimistic(trained):
+    store, versions, _, told = trained
+    model, train = versions["models/s/lasso_forest"], load_study(versions["features/s"]).train
+    expected = load(model.directory).score_samples(train)
+    assert score_samples(store, model, "old").sort("sample_id").drop("model_version").equals(expected)
+    assert any("88 samples of old are the study's training samples" in notice for notice in told)
