@@ -23,6 +23,11 @@ _UNKNOWN = {
     "unknown",
     "not applicable",
     "not available",
+    "data not available",
+    "not collected",
+    "not recorded",
+    "not reported",
+    "missing",
 }
 
 
@@ -30,6 +35,11 @@ def folded(value: str) -> str:
     """A value less what typing or a spreadsheet changes: case, spacing, a full stop, and a whole number's `.0`."""
     text = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).removesuffix(".")
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
+def is_unknown(value: str) -> bool:
+    """Whether a value only says that there is none."""
+    return folded(value) in _UNKNOWN
 
 
 def field_key(field: str) -> str:

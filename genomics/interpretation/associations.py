@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import special, stats
 
+from genomics.expression.labels import is_unknown
 from warehouse.errors import InputError
 from warehouse.text import numbers
 
@@ -20,7 +21,7 @@ EXACT_BELOW = 50
 
 
 def read_field(cells: pl.Series) -> pl.Series:
-    """A sample field as numbers, where words such as `Not Applicable` are gaps, or else as groups."""
+    """A sample field as numbers, where any word is a gap, or else as groups, of which `Not Applicable` is none."""
     cleaned = numbers.cleaned(cells)
     values = numbers.numbers(cleaned, numbers.decimal_mark(cleaned) or ".").alias(cells.name)
     if values.drop_nulls().n_unique() > MOST_CODES:
@@ -28,6 +29,9 @@ def read_field(cells: pl.Series) -> pl.Series:
     # Spellings that differ only in letter case are one group, under the first of them in sorted order.
     text = pl.col("text")
     gaps = cleaned.is_null() & (cells.str.to_lowercase() != "none").fill_null(True)  # as in `treatment: None`
+    gaps |= pl.Series([is_unknown(cell or "") for cell in cells])
+    if (cleaned == "+").any():  # as in `anti-dsDNA: -`
+        gaps &= (cells.str.strip_chars() != "-").fill_null(True)
     texts = cells.set(gaps, None).str.strip_chars().to_frame("text")
     levels = texts.select(text.min().over(text.str.to_lowercase()))["text"].alias(cells.name)
     if (count := levels.drop_nulls().n_unique()) > MOST_LEVELS:
@@ -89,7 +93,7 @@ def correlate(genes: pl.DataFrame, others: pl.DataFrame | None, subjects: pl.Ser
 
 def _by_subject(values: pl.DataFrame, subjects: pl.Series) -> np.ndarray:
     means = values.fill_nan(None).group_by(subjects.alias("\0subject"), maintain_order=True).mean()
-    return means.select(values.columns).to_numpy().astype(float)
+    return means[:, 1:].to_numpy().astype(float)
 
 
 def _quartiles(group: np.ndarray) -> list[float]:

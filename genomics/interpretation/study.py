@@ -252,7 +252,7 @@ class Interpreter:
             values.get(series, {}).get(each)
             for series, each in zip(train.series, train.sample_id, strict=True)
         ]
-        return read_field(pl.Series(name, cells, pl.String))
+        return read_field(pl.Series("class (field)" if name == "class" else name, cells, pl.String))
 
     def _single_cells(self) -> None:
         from genomics.interpretation.single_cells import view_cells

@@ -53,3 +53,14 @@ def test_a_field_is_numbers_or_groups():
     assert read_field(pl.Series(["male", "Male ", "None"])).to_list() == ["Male", "Male", "None"]
     with pytest.raises(InputError, match="13 different values"):
         read_field(pl.Series("title", list("abcdefghijklm")))
+
+
+def test_words_for_no_value_are_no_group_and_a_negative_test_is_one():
+    grades = pl.Series(["1", "2", "Not Applicable", "Data Not Available", "unknown", "-", None])
+    assert read_field(grades).to_list() == ["1", "2", None, None, None, None, None]
+    assert read_field(pl.Series(["+", "-", "NA", None])).to_list() == ["+", "-", None, None]
+
+
+def test_a_name_is_no_pattern():
+    values = pl.DataFrame({"^a$": [1.0, 2, 3], "b": [4.0, 5, 6]})
+    assert compare_groups(values, pl.Series([*"aaa"]), pl.Series(range(3)))[0]["median"].to_list() == [2, 5]

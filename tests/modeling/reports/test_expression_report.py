@@ -166,12 +166,13 @@ def test_what_the_data_cannot_support_is_said_and_the_rest_is_published(store):
     values = np.random.default_rng(0).normal(7, 0.3, (4, 12)) + np.outer([3, 3, 3, 0], np.arange(12) > 5)
     genes = ["YBX3", "IFI27", "OAS1", "DDR1"]
     fields = pl.DataFrame({"id": ids, "disease state": labels, "subject": ids, "batch": [*ids[:11], "S0"]})
+    fields = fields.with_columns(pl.Series("class", [*"ab"] * 6))
     fields.write_csv(root / "samples.csv")
     write_table(root, "blood.tsv", genes, ids, values)
     write_table(root, "panel.tsv", genes[3:], ids, values[3:])
     (root / "cells.csv").write_text("gene,B,T\nCD19,100,2\nCD3E,3,200\n")
     blood, panel = (SeriesSource(path=f"{name}.tsv", samples="samples.csv") for name in ("blood", "panel"))
-    analyses = {"cell_signature": "cells.csv", "genes": ["CSDA"]}
+    analyses = {"cell_signature": "cells.csv", "genes": ["CSDA"], "groups": ["class"]}
     steps = steps_of(root, blood, analyses, validate={"panel": {"label": "disease state"}})
     versions = run_steps(store, [series_step(root, "panel", panel), *steps])
     text = Page(root / "reports/s.html").text
@@ -179,3 +180,6 @@ def test_what_the_data_cannot_support_is_said_and_the_rest_is_published(store):
     assert "max_logistic has no figures for panel" in text
     assert "share too few batches" in text
     assert versions["interpretation/s"].facts["genes"] == ["YBX3"]
+    with store.connect(versions["results/s"]) as db:
+        compared = db.sql("SELECT factor, level_b FROM results.group_comparisons ORDER BY 1").fetchall()
+    assert compared == [("class", "control"), ("class (field)", "b")]
