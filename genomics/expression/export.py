@@ -33,7 +33,9 @@ def export_anndata(db: duckdb.DuckDBPyConnection, study: str, path: Path) -> Non
 
     samples, features, values = _study(db, study)
     fields = db.sql(_FIELDS, params=[study]).pl()
-    fields = fields.with_columns(pl.col("field").replace({name: f"{name}_field" for name in samples.columns}))
+    taken = {*fields["field"], *samples.columns}
+    renamed = {name: _free_name(name, taken) for name in [*samples.columns, "_index"]}  # AnnData's own
+    fields = fields.with_columns(pl.col("field").replace(renamed))
     wide = fields.pivot("field", index=["series", "sample_id"], values="value")
     obs = samples.join(wide, ["series", "sample_id"], "left", maintain_order="left")
     names = obs["sample_id"] if obs["sample_id"].is_unique().all() else obs["series"] + "/" + obs["sample_id"]
@@ -41,6 +43,11 @@ def export_anndata(db: duckdb.DuckDBPyConnection, study: str, path: Path) -> Non
     table = table.astype({name: "category" for name, kind in obs.schema.items() if kind == pl.String})
     var = features.drop("feature").to_pandas().set_axis(features["feature"].to_list())
     anndata.AnnData(values, obs=table, var=var, uns={"study": study}).write_h5ad(path)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    name += "_field"
+    return _free_name(name, taken) if name in taken else name
 
 
 def _study(db: duckdb.DuckDBPyConnection, study: str) -> tuple[pl.DataFrame, pl.DataFrame, np.ndarray]:

@@ -183,3 +183,22 @@ def test_a_label_beside_the_genes_is_no_feature(store, own_sheet):
     assert data.genes == ("C3", "IFI27", "MX1", "OAS1", "SYN1X")
     with store.connect() as db:
         assert study_frame(db, "s")["label"].value_counts()["count"].to_list() == [6, 6]
+
+
+def small_series(root, **fields):
+    ids = [f"S{at}" for at in range(12)]
+    values = np.random.default_rng(0).normal(8, 1, (3, 12))
+    sheet = pl.DataFrame({"id": ids, "disease state": ["control"] * 6 + ["SLE"] * 6} | fields)
+    path = write_table(root, "t.tsv", ["IFI27", "MX1", "OAS1"], ids, values)
+    return {"a": {"path": path, "samples": str(write(root, "s.csv", sheet.write_csv()))}}
+
+
+def test_fields_named_like_the_exports_own_columns_are_kept(store, tmp_path):
+    study(store, small_series(store.root, label=["a"] * 12, label_field=["b"] * 12, _index=["c"] * 12))
+    with store.connect() as db:
+        export_anndata(db, "s", tmp_path / "s.h5ad")
+    first = anndata.read_h5ad(tmp_path / "s.h5ad").obs.iloc[0]
+    assert first[["label", "label_field_field", "label_field", "_index_field"]].tolist() == [
+        "control",
+        *"abc",
+    ]
