@@ -29,6 +29,9 @@ _UNKNOWN = {
     "not reported",
     "missing",
 }
+_SUBJECT_FIELD = re.compile(r"(subject|patient|individual|donor|participant|person)( ?(id|number|no|code))?")
+_MOST_KINDS = 3
+"""A field with no more values than this holds kinds of people, as in `subject: healthy donor`."""
 
 
 def folded(value: str) -> str:
@@ -92,6 +95,15 @@ class SampleFields:
         """Each sample's subject or batch. Samples that say `NA` do not thereby share one."""
         values = self.read(source) if source else {}
         return {sample: key for sample, value in values.items() if (key := folded(value)) not in _UNKNOWN}
+
+    def repeated_subjects(self, samples: Sequence[str]) -> tuple[str, int] | None:
+        """A field that seems to name people, some of them in several of `samples`, and how many it names."""
+        for field in sorted(name for name in self._fields if _SUBJECT_FIELD.fullmatch(field_key(name))):
+            names = self.identities(SampleField(field=field))
+            named = [names[sample] for sample in samples if sample in names]
+            if _MOST_KINDS < len(set(named)) < len(named):
+                return field, len(set(named))
+        return None
 
     def having(self, field: str, wanted: Sequence[str]) -> set[str]:
         """The samples whose `field` is one of `wanted`. A value that no sample has is taken for a slip."""

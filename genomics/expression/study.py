@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import duckdb
 import numpy as np
 import polars as pl
 
 from genomics.expression import tables
 from genomics.expression.duplicates import find_duplicates
-from genomics.expression.labels import listing
+from genomics.expression.labels import SampleFields, listing
 from genomics.expression.long_form import row_blocks, write_long
 from genomics.expression.settings import ExpressionDesign
 from genomics.expression.stored import StoredSeries
@@ -30,7 +31,8 @@ def stage_study(build: Build, study: str, design: ExpressionDesign) -> None:
     fixed = fixed_genes(design, genes)
     samples = study_samples(build.db, design, series, find_duplicates(list(series.values())))
     build.write(tables.STUDY_SAMPLES, samples.with_columns(study=pl.lit(study)))
-    for notice in _notices(design, samples):
+    unnamed = list(_unnamed_subjects(build.db, design, samples))
+    for notice in [*_notices(design, samples), *unnamed]:
         build.notice(f"{study}: {notice}")
 
     used = samples.filter(pl.col("left_out").is_null())
@@ -54,6 +56,7 @@ def stage_study(build: Build, study: str, design: ExpressionDesign) -> None:
         validations=list(design.validations),
         samples=keys.rows(),
         trained=used.filter(role="train")["series", "sample_id"].rows(),
+        unnamed_subjects=unnamed,
         batches=_batches(samples),
         scale=scale,
         level=design.features,
@@ -88,6 +91,24 @@ def _notices(design: ExpressionDesign, samples: pl.DataFrame) -> Iterator[str]:
             f"{' and '.join(twice['series'].unique().sort())} use {twice['subject'].n_unique()} of the same subject "
             "names, which are taken for different people. If they are the same people, set `same_subjects_as:`."
         )
+
+
+def _unnamed_subjects(
+    db: duckdb.DuckDBPyConnection, design: ExpressionDesign, samples: pl.DataFrame
+) -> Iterator[str]:
+    """A person on both sides of a split is recognised, and so inflates every figure."""
+    used = samples.filter(pl.col("left_out").is_null(), role="train")
+    for entry, selection in design.train.items():
+        own = used.filter(entry=entry)["sample_id"].to_list()
+        found = (
+            None if selection.subject else SampleFields(db, selection.series or entry).repeated_subjects(own)
+        )
+        if found:
+            yield (
+                f"The {len(own)} training samples of {entry} count as different people, but have only {found[1]} "
+                f"values of '{found[0]}'. If that field names people, the figures are optimistic: set "
+                f"`subject: {found[0]}`."
+            )
 
 
 def _stage_features(

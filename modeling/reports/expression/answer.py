@@ -58,7 +58,8 @@ def section(published: Published) -> Section:
     )
     if len(classes) > 2:
         note += f" AUC is the mean over classes; sensitivity and specificity are of any class against {classes[0]}."
-    limits = [limit for model in models for limit in _model_limits(published, model)]
+    limits = list(published.facts("features").get("unnamed_subjects", ()))
+    limits += [limit for model in models for limit in _model_limits(published, model)]
     limits += _study_limits(published)
     return Section(
         "Summary",
