@@ -212,3 +212,14 @@ def test_a_flawless_result_has_the_interval_of_the_subjects_behind_it():
     low = {row["metric"]: row["ci_low"] for row in measured.metrics() + measured.batch_metrics()}
     assert [low["auc"], low["balanced_accuracy"]] == pytest.approx([0.025 ** (1 / 4)] * 2)
     assert low["within_batch_auc"] == pytest.approx(0.025)
+
+
+@pytest.mark.parametrize("classes", ["ab", "abc"])
+def test_calling_everyone_a_control_is_not_known_exactly(classes):
+    count = len(classes)
+    samples = samples_of(np.empty((6 * count, 0)), list(classes) * 6)
+    rows = Measured(Scored(samples, np.eye(count)[[0] * 6 * count]), list(classes)).metrics()
+    (row,) = (row for row in rows if row["metric"] == "balanced_accuracy")
+    least = 0.025 ** (1 / 6)  # Clopper and Pearson's lower end for six of six
+    expected = (least / count, (1 + (count - 1) * (1 - least)) / count)
+    assert (row["ci_low"], row["ci_high"]) == pytest.approx(expected)
