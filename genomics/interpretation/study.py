@@ -99,9 +99,12 @@ class Interpreter:
         self.build.shown |= {
             f"changed in {name}": tests["direction"].count() for name, tests in contrasts.items()
         }
+        batched = len(set(self.data.train.batch)) > 1 and len(confounded) < len(contrasts)
+        but = f" (except in {', '.join(confounded)})" * bool(confounded)
         self.methods.append(
             "Each class was compared with the reference in the training samples by limma's moderated t, with "
-            "batch as a covariate and each subject's samples averaged; changed means a false discovery rate "
+            f"{f'batch as a covariate{but} and ' * batched}each subject's samples averaged; "
+            "changed means a false discovery rate "
             f"below {self.settings.fdr:g} and a difference above {least_change(self.data, self.settings):g}."
         )
         return contrasts

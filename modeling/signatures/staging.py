@@ -48,8 +48,10 @@ def _methods(run: StudyRun) -> str:
         _preparation(run.model.preparation, method.portable),
         "The features were fixed in advance." * (not selects),
         method.describe(selects),
+        f"Too few features passed {' and '.join(run.fallbacks)}, so the next best were added."
+        * bool(run.fallbacks),
         f"The model uses {len(run.model.columns)} features and calls the most probable class.",
-        f"For nested_cv, all of these steps were refitted in each of {evaluation.folds} outer folds, stratified by "
+        f"For nested_cv, all of these steps were refitted in each of {run.folds} outer folds, stratified by "
         f"class and batch and grouped by subject (seed {evaluation.seed}).",
         "For leave_series_out, they were refitted without each series."
         * bool(run.metrics("leave_series_out")),

@@ -36,6 +36,10 @@ class StudyRun:
     """After `run`: the `model`, the `results` as rows by table, and `notices` for the user."""
 
     model: SignatureModel
+    fallbacks: list[str]
+    """The stored model's steps that too few features passed."""
+    folds: int
+    """Of nested_cv. There are no more than subjects."""
 
     def __init__(
         self,
@@ -104,9 +108,10 @@ class StudyRun:
             {"feature": signature[at], "rank": rank, "importance": importances[at]} for rank, at in ranked
         )
         self.results.add(SIGNATURES, rows)
-        if steps := trace.fallbacks():
+        self.fallbacks = trace.fallbacks()
+        if self.fallbacks:
             self.notices.append(
-                f"Too few features passed {' and '.join(steps)}, so the next best were added."
+                f"Too few features passed {' and '.join(self.fallbacks)}, so the next best were added."
             )
         if self.trainer.method.portable and self.study.scale != "beta" and self.trainer.scaler() is None:
             self.notices.append(
@@ -127,6 +132,7 @@ class StudyRun:
             self._refit(name)
 
     def _nested(self, folds: list[np.ndarray]) -> None:
+        self.folds = len(folds)
         self.progress(f"nested cross-validation in {len(folds)} folds")
         scored = cross_validate(self.trainer, self.train, folds)
         measured = self._record("nested_cv", scored)

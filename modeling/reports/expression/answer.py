@@ -35,7 +35,7 @@ FEW_SUBJECTS = 30
 def section(published: Published) -> Section:
     """The summary."""
     classes, metrics = classes_of(published), published.rows(METRICS)
-    train = published.rows(STUDY_SAMPLES, role="train").filter(pl.col("left_out").is_null())
+    train = _samples(published, role="train")
     measured = "methylation" if published.facts("features").get("scale") == "beta" else "gene expression"
     opening = (
         f"The study tells {listing(classes[1:])} from {classes[0]} by {measured}. Its training data is "
@@ -84,20 +84,39 @@ def _paragraph(published: Published, model: str) -> str:
             if metric in rows["metric"]
         ]
         if found and (name == NESTED or is_validation(name)):
-            where = (
-                "subjects held out by nested cross-validation"
-                if name == NESTED
-                else f"the unseen cohort {name}"
-            )
-            sentences.append(f"On {where}, it reached {listing(found[:2])}.")
+            sentences.append(f"On {_whom(published, model, name)}, it reached {listing(found[:2])}.")
     return " ".join(sentences)
+
+
+def _whom(published: Published, model: str, evaluation: str) -> str:
+    if evaluation == NESTED:
+        return "subjects held out by nested cross-validation"
+    given = _samples(published, role="validate", entry=evaluation)
+    cohort = (
+        f"the unseen cohort {evaluation}"
+        if _is_independent(published, evaluation)
+        else f"{evaluation}, which is other subjects of the training series {given['series'][0]}"
+    )
+    scored = len(published.rows(PREDICTIONS, model=model, evaluation=evaluation))
+    if scored < len(given):
+        return f"{cohort}, where only {scored:,} of {len(given):,} samples had enough values to score"
+    return cohort
+
+
+def _samples(published: Published, **equal: str) -> pl.DataFrame:
+    return published.rows(STUDY_SAMPLES, **equal).filter(pl.col("left_out").is_null())
+
+
+def _is_independent(published: Published, validation: str) -> bool:
+    own = _samples(published, role="validate", entry=validation)["series"]
+    return set(own).isdisjoint(_samples(published, role="train")["series"])
 
 
 def _study_limits(published: Published) -> Iterator[str]:
     evaluations = distinct(published.rows(METRICS)["evaluation"])
-    if not any(map(is_validation, evaluations)):
+    if not any(is_validation(name) and _is_independent(published, name) for name in evaluations):
         yield "No independent cohort has tested the models. Expect them to do less well on another."
-    used = published.rows(STUDY_SAMPLES).filter(pl.col("left_out").is_null())
+    used = _samples(published)
     where = (
         pl.when(role="train")
         .then(pl.lit("Training"))

@@ -179,7 +179,25 @@ def test_what_the_data_cannot_support_is_said_and_the_rest_is_published(store):
     assert "Cell fractions were not estimated. The samples measure 0" in text
     assert "max_logistic has no figures for panel" in text
     assert "share too few batches" in text
+    assert "batch as a covariate" not in text
     assert versions["interpretation/s"].facts["genes"] == ["YBX3"]
     with store.connect(versions["results/s"]) as db:
         compared = db.sql("SELECT factor, level_b FROM results.group_comparisons ORDER BY 1").fetchall()
     assert compared == [("class", "control"), ("class (field)", "b")]
+
+
+def test_the_summary_and_methods_claim_no_more_than_was_done(store):
+    """Noise in one series, whose last third validates. Two of those samples lack most values."""
+    root, ids = store.root, [f"S{at}" for at in range(18)]
+    values = np.random.default_rng(0).normal(7, 0.3, (4, 18))
+    values[:3, -2:] = np.nan
+    write_table(root, "blood.tsv", ["YBX3", "IFI27", "OAS1", "DDR1"], ids, values)
+    fields = {"id": ids, "label": ["control", MARKUP] * 9, "part": [*"a" * 12, *"b" * 6]}
+    pl.DataFrame(fields).write_csv(root / "samples.csv")
+    train, rest = ({"series": "blood", "label": "label", "include": {"part": part}} for part in "ab")
+    source = SeriesSource(path="blood.tsv", samples="samples.csv")
+    run_steps(store, steps_of(root, source, None, train={"blood": train}, validate={"rest": rest}))
+    text = Page(root / "reports/s.html").text
+    assert "other subjects of the training series blood, where only 4 of 6 samples had enough" in text
+    assert "No independent cohort has tested" in text
+    assert "Too few features passed limma" in text[text.index("Of the features with a limma FDR") :]
