@@ -50,6 +50,11 @@ def _lookups() -> _Lookups:
     )
 
 
+@cache
+def _symbols() -> frozenset[str]:
+    return frozenset(_lookups().symbols["name"].to_list())
+
+
 def _look_up(names: pl.Series, table: pl.DataFrame) -> pl.Series:
     return names.to_frame("name").join(table, on="name", how="left", maintain_order="left")["symbol"]
 
@@ -66,7 +71,7 @@ def symbols_of_ids(ids: pl.Series) -> pl.Series:
 
 def is_gene(name: str) -> bool:
     """Whether it is a current symbol or an Ensembl gene id."""
-    return bool(re.match(ENSEMBL_GENE, name)) or name in _lookups().symbols["name"]
+    return bool(re.match(ENSEMBL_GENE, name)) or name in _symbols()
 
 
 def is_alias(name: str) -> bool:
