@@ -151,6 +151,12 @@ def _model_limits(published: Published, model: str) -> Iterator[str]:
             f"Batch alone tells the classes apart with AUC {number(figure(nested, 'batch_auc'))}. Within "
             f"batches, {model} has AUC {estimate(nested, 'within_batch_auc')}."
         )
+    apart = metrics.filter(evaluation="leave_series_out")
+    if figure(apart, "auc") < figure(nested, "auc") - 0.1:
+        yield (
+            f"{model} does clearly less well on a series that training left out, with AUC "
+            f"{estimate(apart, 'auc')}. Expect that figure on a new cohort, not the cross-validated one."
+        )
     for name in published.facts("features")["validations"]:
         if name not in metrics["evaluation"]:
             yield (

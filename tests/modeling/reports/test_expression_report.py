@@ -201,3 +201,21 @@ def test_the_summary_and_methods_claim_no_more_than_was_done(store):
     assert "other subjects of the training series blood, where only 4 of 6 samples had enough" in text
     assert "No independent cohort has tested" in text
     assert "Too few features passed limma" in text[text.index("Of the features with a limma FDR") :]
+
+
+def test_the_summary_says_when_a_model_fails_on_a_series_left_out(store):
+    """The one changed gene rises in one series and falls in the other."""
+    root, sources = store.root, {}
+    for seed, (name, change) in enumerate({"blood": 3, "other": -3}.items()):
+        ids = [f"{name}{at}" for at in range(16)]
+        values = np.random.default_rng(seed).normal(7, 0.3, (2, 16)) + np.outer(
+            [change, 0], np.arange(16) % 2
+        )
+        pl.DataFrame({"id": ids, "label": ["control", MARKUP] * 8}).write_csv(root / f"{name}.csv")
+        path = write_table(root, f"{name}.tsv", ["IFI27", "OAS1"], ids, values)
+        sources[name] = SeriesSource(path=path, samples=f"{name}.csv")
+    steps = steps_of(root, sources["blood"], None, train={name: {"label": "label"} for name in sources})
+    run_steps(store, [series_step(root, "other", sources["other"]), *steps])
+    assert (
+        "max_logistic does clearly less well on a series that training" in Page(root / "reports/s.html").text
+    )
