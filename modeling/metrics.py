@@ -69,7 +69,7 @@ def binary_metrics(
     for row in rows:
         if row["metric"] in counted:
             _widen_at_bound(row, len(np.unique(owners[counted[row["metric"]]])))
-    return rows
+    return rows if predicted is None else _widened_by_class(rows, case, called, owners)
 
 
 def class_metrics(truth: ArrayLike, predicted: ArrayLike, *, subjects: ArrayLike | None = None) -> list[Row]:
@@ -82,7 +82,8 @@ def class_metrics(truth: ArrayLike, predicted: ArrayLike, *, subjects: ArrayLike
         sizes, calls, hits = (_sums(resamples, of.T) for of in (is_class, is_called, is_class & is_called))
         return _agreement(sizes, calls, hits)
 
-    return bootstrap(statistics, len(actual), subjects=subjects)
+    rows = bootstrap(statistics, len(actual), subjects=subjects)
+    return _widened_by_class(rows, actual, called, _subject_codes(subjects, len(actual)))
 
 
 def bootstrap(
@@ -233,9 +234,31 @@ def _means(**terms: np.ndarray) -> Statistics:
     }
 
 
+def _exact_bound(subjects: int) -> float:
+    """The lower end of the exact binomial interval of a flawless proportion."""
+    return float(0.025 ** (1 / max(subjects, 1)))
+
+
+def _widened_by_class(
+    rows: list[Row], truth: np.ndarray, called: np.ndarray, owners: np.ndarray
+) -> list[Row]:
+    """Where some classes are called all right and the others all wrong, so is every resample.
+
+    Balanced accuracy then gets the mean of the classes' exact intervals.
+    """
+    classes = [truth == code for code in np.unique(truth)]
+    recalls = [(called == truth)[own].mean() for own in classes]
+    if set(recalls) != {0, 1}:
+        return rows
+    bounds = [_exact_bound(len(np.unique(owners[own]))) for own in classes]
+    ends = [(bound, 1) if right else (0, 1 - bound) for right, bound in zip(recalls, bounds, strict=True)]
+    interval = dict(zip(("ci_low", "ci_high"), np.mean(ends, axis=0).tolist(), strict=True))
+    return [row | interval if row["metric"] == "balanced_accuracy" else row for row in rows]
+
+
 def _widen_at_bound(row: Row, subjects: int) -> None:
     """Every resample of a flawless result is flawless, so the exact binomial bound takes its place."""
-    bound = 0.025 ** (1 / max(subjects, 1))
+    bound = _exact_bound(subjects)
     if row["value"] > 1 - 1e-12:
         row["ci_low"], row["ci_high"] = bound, max(1.0, row["value"])
     elif row["value"] == 0:

@@ -30,12 +30,11 @@ class Measured:
         at = np.ones(len(self.truth), bool) if rows is None else rows
         truth, called, subjects = self.truth[at], self.called[at], self.samples.group[at]
         if len(self.classes) == 2:
-            found = binary_metrics(truth, self.score[at], called, subjects=subjects, names=names)
-            return _widened_by_class(found, truth, called, subjects)
+            return binary_metrics(truth, self.score[at], called, subjects=subjects, names=names)
         found = self._auc("auc", self.probabilities, np.zeros(len(at)), at)
         found += binary_metrics(truth > 0, self.score[at], called > 0, subjects=subjects, names=CALLS)
         found += _widened(class_metrics(truth, called, subjects=subjects), truth, subjects)
-        return _widened_by_class([row for row in found if row["metric"] in names], truth, called, subjects)
+        return [row for row in found if row["metric"] in names]
 
     def auc(self) -> float:
         """The overall AUC alone."""
@@ -98,23 +97,6 @@ def _widened(rows: list[Row], truth: np.ndarray, subjects: np.ndarray) -> list[R
             fewest = min(len(np.unique(subjects[truth == code])) for code in np.unique(truth))
             row["ci_low"], row["ci_high"] = binomtest(round(row["value"]) * fewest, fewest).proportion_ci()
     return rows
-
-
-def _widened_by_class(
-    rows: list[Row], truth: np.ndarray, called: np.ndarray, subjects: np.ndarray
-) -> list[Row]:
-    """Where each class is called all right or all wrong, every resample has the same balanced accuracy.
-
-    It then gets the mean of the classes' exact intervals.
-    """
-    classes = [truth == code for code in np.unique(truth)]
-    recalls = [(called == truth)[own].mean() for own in classes]
-    if set(recalls) != {0, 1}:
-        return rows
-    sizes = [len(np.unique(subjects[own])) for own in classes]
-    ends = [binomtest(int(recall) * n, n).proportion_ci() for recall, n in zip(recalls, sizes, strict=True)]
-    interval = dict(zip(("ci_low", "ci_high"), np.mean(ends, axis=0).tolist(), strict=True))
-    return [row | interval if row["metric"] == "balanced_accuracy" else row for row in rows]
 
 
 def mean_auc(name: str, truth: np.ndarray, probabilities: np.ndarray, strata: np.ndarray) -> Statistics:
