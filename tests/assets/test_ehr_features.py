@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -13,10 +15,13 @@ from orchestration.simulate.ehr import DESIGN, simulate_ehr
 from orchestration.simulate.genotypes import simulate_genotypes
 from warehouse.errors import BlockedError, ConfigError
 from warehouse.features import groups, load, pivot, staging
+from warehouse.features.demographics import races
 from warehouse.features.load import load_features
 from warehouse.features.meds import export_meds
 from warehouse.features.settings import EhrDesign
+from warehouse.omop.describe import describe_omop
 from warehouse.omop.settings import OmopSource
+from warehouse.omop.tables import CDM, CORE
 from warehouse.store.runner import run_steps
 from warehouse.store.store import Store
 
@@ -201,3 +206,45 @@ def test_an_extract_without_a_hierarchy_gets_a_notice(project, tmp_path):
         name: {"concepts": [n], "descendants": False} for name, n in (("index", 194133), ("outcome", 437082))
     }
     assert not told(store, **exact)
+
+
+def everything_from(store):
+    """What each route gives for the extract in a store's folder, with the gates' counts."""
+    features = {name: value for name, value in EVERYTHING.items() if name not in ("covariates", "genotypes")}
+    cohort = {"enrolment": "surveys", "exclude": {"sacral": {"codes": ["M53"]}}}
+    version = run_study(store, "s", cohort=cohort, features=features)
+    db, spec = store.connect(), version.facts["spec"]
+    export_meds(db, "s", store.root / "meds")
+    queries = ["cohorts.s", "features.s", "labs.s", "features.s_at('cohorts.s')", "meta.features"]
+    found = [db.sql(f"FROM {query} ORDER BY ALL").pl() for query in queries]
+    found += [pl.read_parquet(path) for path in sorted((store.root / "meds").rglob("*.parquet"))]
+    found += [features_at(db, spec, index_dates(db, spec), store.root), races(db).sort("person_id")]
+    checks = [check for version in store.published().values() for check in version.checks]
+    return [*found, describe_omop(db), pl.DataFrame(checks, infer_schema_length=None)]
+
+
+@pytest.mark.parametrize("absent", [(), ("concept", "observation_period")])
+def test_extra_columns_named_like_our_own_change_nothing(tmp_path, absent):
+    source = " ".join(path.read_text() for path in Path(groups.__file__).parents[1].rglob("*.py"))
+    names = {
+        *re.findall(r"\bAS ([a-z_]+)\b", source),
+        *re.findall(r"\b([a-z_]+) (?:INT|BIGINT|VARCHAR)", source),
+        *(column.name for table in CORE for column in table.columns),
+    }
+    assert {"day", "question", "cutoff", "slot", "born", "time"} < names
+    plain, wide = Store(tmp_path / "plain"), Store(tmp_path / "wide")
+    simulate_ehr(plain.root / "omop", people=120, seed=1, labs=4, lab_rows=8)
+    (wide.root / "omop").mkdir(parents=True)
+    for path in list((plain.root / "omop").iterdir()):
+        if path.stem in absent:
+            path.unlink()
+            continue
+        # In All of Us's ds_survey these two are the wording, which stands in for a vocabulary.
+        meant = {"question", "answer"} if path.stem == "observation" and absent else set()
+        extras = sorted(names - meant - {column.name for column in CDM[path.stem].columns})
+        table = pl.read_csv(path, infer_schema=False)
+        table.with_columns(pl.lit("7").alias(name) for name in extras).write_csv(
+            wide.root / "omop" / path.name
+        )
+    for expected, found in zip(everything_from(plain), everything_from(wide), strict=True):
+        assert_frame_equal(found, expected, check_exact=True)

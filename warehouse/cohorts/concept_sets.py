@@ -35,7 +35,7 @@ class ConceptSet:
         """A query for their person_id, day and concept."""
         domain = DOMAINS[self.domain]
         return f"""SELECT person_id, {domain.date} AS day, {domain.concept} AS concept
-            FROM {domain.table} WHERE {self.matches()} AND {domain.date} IS NOT NULL"""
+            FROM {domain.rows} WHERE {self.matches()} AND {domain.date} IS NOT NULL"""
 
 
 def among(column: str, numbers: Iterable[int]) -> str:

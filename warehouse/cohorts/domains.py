@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from warehouse.omop.tables import cdm_columns
+
 
 class Domain(NamedTuple):
     """A table of events, and its columns."""
@@ -11,6 +13,11 @@ class Domain(NamedTuple):
     concept: str
     source_concept: str
     source_value: str
+
+    @property
+    def rows(self) -> str:
+        """The table as a query reads it."""
+        return cdm_columns(self.table)
 
 
 def _domain(name: str, table: str, date: str) -> Domain:
@@ -36,4 +43,6 @@ IS_CLINICAL = (
     " AND coalesce(value_source_concept_id, 0) = 0)"
 )
 """Of an observation: typed as from a claim, the EHR or a problem list. An untyped one may be a survey."""
-SURVEY_DATES = f"SELECT person_id, observation_date AS day FROM omop.observation WHERE {IS_SURVEY}"
+SURVEY_DATES = (
+    f"SELECT person_id, observation_date AS day FROM {cdm_columns('observation')} WHERE {IS_SURVEY}"
+)

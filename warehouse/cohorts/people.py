@@ -84,7 +84,7 @@ def _joined(periods: str) -> str:
 def _derived(db: DuckDBPyConnection) -> str:
     """From the first clinical record to the last. Dates before birth and endless stays are placeholders."""
     records = [
-        f"SELECT person_id, {domain.date} AS day FROM {domain.table}"
+        f"SELECT person_id, {domain.date} AS day FROM {domain.rows}"
         + (f" WHERE {IS_CLINICAL}" if name == "observation" else "")
         for name, domain in DOMAINS.items()
     ]

@@ -28,7 +28,7 @@ def define(draft: Draft) -> list[Feature]:
 def _recorded(db: DuckDBPyConnection, group: str, name: str) -> list[Feature]:
     domain = DOMAINS[name]
     rows = db.sql(
-        f"""SELECT DISTINCT {domain.concept} FROM {domain.table} JOIN indexed USING (person_id)
+        f"""SELECT DISTINCT {domain.concept} FROM {domain.rows} JOIN indexed USING (person_id)
         WHERE member AND {domain.date} <= cutoff AND {domain.concept} <> 0 ORDER BY 1"""
     ).fetchall()
     names = concept_names(db, [concept for (concept,) in rows])
@@ -51,7 +51,7 @@ def queries(db: DuckDBPyConnection, spec: Spec) -> list[str]:
     for group, name in FLAG_GROUPS.items():
         domain, features = DOMAINS[name], spec.slots(group)
         named = {slot: feature.records.matches() for slot, feature in features.items() if feature.records}
-        known = f"{domain.table} JOIN asked USING (person_id)"
+        known = f"{domain.rows} JOIN asked USING (person_id)"
         if named:
             dates = ", ".join(f"max({domain.date}) FILTER ({matches})" for matches in named.values())
             found.append(

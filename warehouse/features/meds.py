@@ -12,6 +12,7 @@ from warehouse.cohorts.people import people_sql
 from warehouse.errors import ConfigError
 from warehouse.features.survey_concepts import NON_ANSWERS
 from warehouse.features.tables import STUDIES
+from warehouse.omop.tables import cdm_columns
 from warehouse.sql import literal, qualified
 
 MEDS_VERSION = "0.4.1"
@@ -41,12 +42,12 @@ def export_meds(db: DuckDBPyConnection, study: str, directory: Path) -> None:
     )
     files = {
         "metadata/subject_splits.parquet": "SELECT person_id AS subject_id, split FROM meds_people ORDER BY 1",
-        "metadata/codes.parquet": """
+        "metadata/codes.parquet": f"""
             SELECT code, min(concept_name) AS description,
                 coalesce(list(DISTINCT parent ORDER BY parent) FILTER (parent IS NOT NULL), [])
                     AS parent_codes
             FROM (SELECT DISTINCT code, concept_id FROM meds_events)
-            LEFT JOIN (SELECT *, vocabulary_id || '/' || concept_code AS parent FROM omop.concept)
+            LEFT JOIN (SELECT *, vocabulary_id || '/' || concept_code AS parent FROM {cdm_columns("concept")})
                 USING (concept_id)
             GROUP BY code ORDER BY code""",
     }
@@ -87,12 +88,13 @@ def _events(db: DuckDBPyConnection, study: str) -> str:
         f"""SELECT DISTINCT person_id, observation_date AS time, value_as_number AS value,
             coalesce(nullif(observation_source_concept_id, 0), observation_concept_id) AS concept_id,
             concat_ws('//', 'OBSERVATION', concept_id, {answer}) AS code
-        FROM omop.observation WHERE concept_id <> 0 AND ({among(answer, NON_ANSWERS)}) IS NOT TRUE""",
+        FROM {cdm_columns("observation")}
+        WHERE concept_id <> 0 AND ({among(answer, NON_ANSWERS)}) IS NOT TRUE""",
     ]
     queries += [
         f"""SELECT DISTINCT person_id, {domain.date} AS time, {domain.concept} AS concept_id,
             '{name.upper()}//' || concept_id AS code
-        FROM {domain.table} WHERE concept_id <> 0"""
+        FROM {domain.rows} WHERE concept_id <> 0"""
         for name, domain in DOMAINS.items()
         if name not in ("measurement", "observation")
     ]

@@ -6,6 +6,7 @@ from warehouse.cohorts.atlas import Item
 from warehouse.cohorts.concept_sets import among, concept_names, families
 from warehouse.features.analytes import ANALYTES, specimen
 from warehouse.features.settings import Labs
+from warehouse.omop.tables import cdm_columns
 
 _NINES = [10**digits - 1 for digits in range(3, 11)]
 _SENTINELS = _NINES[1:] + [-nines for nines in _NINES]  # 999 is a real platelet count
@@ -53,7 +54,7 @@ RESULTS = f"""
             value_source_value AS text,
             coalesce({among("operator_concept_id", _LIMIT_OPERATORS)}, false)
                 OR coalesce(ascii(value_source_value) IN (60, 62, 8804, 8805), false) AS bound
-        FROM omop.measurement
+        FROM {cdm_columns("measurement")}
     )"""
 """Every measurement, with at most one of `number`, `answer` (a concept) and `wording`."""
 

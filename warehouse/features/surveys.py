@@ -11,15 +11,13 @@ from warehouse.features.draft import MOST_LEVELS, Draft
 from warehouse.features.results import is_placeholder, moment, number_in, stated
 from warehouse.features.spec import Feature, Spec, inline, levels_sql
 from warehouse.features.survey_concepts import FAMILY_QUESTIONS, FAMILY_SCREENS, NON_ANSWERS, SELF_ANSWERS
+from warehouse.omop.tables import cdm_columns
 from warehouse.sql import literal
 
 _NON_ANSWER = literal(
     r"(?i)^(pmi[_: ]*)?(i )?(skip|prefer ?not( ?to ?answer)?|don'?t ?know|not ?sure|invalid)$"
 )
 _SELF = literal(r"(?i)(^|[-:] |_)self$")
-_COLUMNS = """person_id, observation_date, observation_datetime, value_source_concept_id, value_as_concept_id,
-    value_as_number, value_as_string, value_source_value"""
-"""An extract's own columns, such as `question` in All of Us's ds_survey, would hide the names given here."""
 
 
 def _rows(questions: Mapping[int, Sequence[int]]) -> str:
@@ -35,9 +33,9 @@ def _rows(questions: Mapping[int, Sequence[int]]) -> str:
                 coalesce({stated("value_as_string")}, {stated("value_source_value")}) AS text,
                 coalesce(value_as_number, CASE WHEN answer IS NULL THEN {number_in("text")} END) AS number
             FROM (
-                SELECT {_COLUMNS},
+                SELECT *,
                     unnest(list_distinct([observation_source_concept_id, observation_concept_id])) AS question
-                FROM omop.observation
+                FROM {cdm_columns("observation")}
                 WHERE {among("observation_source_concept_id", concepts)}
                     OR {among("observation_concept_id", concepts)}
             ) JOIN {inline("slot INTEGER, question BIGINT", asked)} USING (question)

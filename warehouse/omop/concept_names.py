@@ -28,7 +28,7 @@ def names_in_records(staged: Mapping[str, Mapping[str, Any]]) -> str | None:
             if present.issuperset(naming[:2]):
                 columns = ", ".join(name if name in present else "NULL::VARCHAR" for name in naming)
                 queries.append(f"SELECT DISTINCT {columns} FROM omop.{table}")
-        if "question" in present:
+        if table == "observation" and "question" in present:
             queries.append(
                 f"SELECT DISTINCT value_source_concept_id, value_source_value, NULL, NULL FROM omop.{table}"
                 " WHERE question IS NOT NULL"

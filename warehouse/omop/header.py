@@ -46,7 +46,12 @@ class Header:
 def known_names(table: str) -> list[str]:
     """The names that a file of this table may use for the CDM's columns."""
     names = [column.name for column in CDM[table].columns]
-    return names + [_OTHER_NAMES[name] for name in names if name in _OTHER_NAMES]
+    return names + [other for name in names if (other := _other_name(table, name)) != name]
+
+
+def _other_name(table: str, name: str) -> str:
+    """A measurement has a value_source_value too, but only a survey calls it `answer`."""
+    return name if table == "measurement" else _OTHER_NAMES.get(name, name)
 
 
 def match(table: str, reader: Reader, from_folders: dict[str, str | None]) -> Header:
@@ -54,7 +59,7 @@ def match(table: str, reader: Reader, from_folders: dict[str, str | None]) -> He
     folded = [fold(name.rsplit(".", 1)[-1] if "_" in name else name) for name in reader.columns]
     places: dict[str, int] = {}
     for column in CDM[table].columns:
-        for name in (fold(column.name), fold(_OTHER_NAMES.get(column.name, column.name))):
+        for name in (fold(column.name), fold(_other_name(table, column.name))):
             if folded.count(name) > 1:
                 raise InputError(f"{reader.name} has the column '{column.name}' twice. Keep one.")
             if name in folded:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import duckdb
 
 from warehouse.omop.fields import EVENTS
-from warehouse.omop.tables import CDM
+from warehouse.omop.tables import CDM, cdm_columns
 
 REFERRED_TO = ("person", "death", "visit_occurrence", "concept")
 """The tables that another table's counts depend on."""
@@ -44,9 +44,9 @@ def _count(db: duckdb.DuckDBPyConnection, source: str, conditions: Mapping[str, 
 
 def _events(db: duckdb.DuckDBPyConnection, table: str, rows: Mapping[str, int]) -> Counts:
     concept, start, end = EVENTS[table]
-    lives = """
+    lives = f"""
         SELECT person_id, min(try(make_date(year_of_birth, 1, 1))) AS born, max(death_date) AS died
-        FROM omop.person LEFT JOIN omop.death USING (person_id) GROUP BY person_id
+        FROM {cdm_columns("person")} LEFT JOIN {cdm_columns("death")} USING (person_id) GROUP BY person_id
     """
     conditions = {
         "known_person": "life.person_id IS NULL",
@@ -66,7 +66,7 @@ def _events(db: duckdb.DuckDBPyConnection, table: str, rows: Mapping[str, int]) 
         conditions["known_visit"] = (  # NULL is NOT IN an empty list
             f"CASE WHEN visit_occurrence_id IS NOT NULL THEN visit_occurrence_id NOT IN ({visits}) END"
         )
-    source = f"omop.{table} AS event LEFT JOIN ({lives}) AS life ON life.person_id = event.person_id"
+    source = f"{cdm_columns(table)} AS event LEFT JOIN ({lives}) AS life ON life.person_id = event.person_id"
     return _count(db, source, conditions)
 
 

@@ -125,6 +125,16 @@ OTHER = tuple(_cdm(name, doc, columns) for name, (doc, columns) in OTHER_TABLES.
 """Loaded where the extract has them."""
 CDM = {table.name.removeprefix("omop."): table for table in CORE + OTHER}
 
+
+def cdm_columns(table: str) -> str:
+    """What follows FROM to read `omop.<table>` without the extract's own columns.
+
+    DuckDB takes a column before an alias, so a site's `day` or `number` would silently replace a query's own.
+    """
+    declared = CDM[table.removeprefix("omop.")]
+    return f"(SELECT {', '.join(each.name for each in declared.columns)} FROM {declared.name})"
+
+
 _ORIGIN = (
     Column("table_name", "VARCHAR", "The OMOP table"),
     Column("file", "VARCHAR", "The file, from the top of the extract"),

@@ -13,6 +13,7 @@ from warehouse.cohorts.selection import define_cohort
 from warehouse.features import extraction
 from warehouse.features.settings import EhrDesign
 from warehouse.features.spec import Spec, from_json, to_json
+from warehouse.omop.tables import CDM
 
 INDEX = date(2020, 6, 1)
 PAIN, AXSPA = 194133, 437082
@@ -87,7 +88,11 @@ def patient(person, first=-2000, last=2000):
 
 def extract(rows):
     db = duckdb.connect(config={"threads": 1})
-    db.execute("CREATE SCHEMA omop;" + "".join(f"CREATE TABLE omop.{t} ({c});" for t, c in COLUMNS.items()))
+    db.execute("CREATE SCHEMA omop")
+    for table, columns in COLUMNS.items():
+        listed = {column.split()[0] for column in columns.split(", ")}
+        others = "".join(f", {name} {kind}" for name, kind, _ in CDM[table].columns if name not in listed)
+        db.execute(f"CREATE TABLE omop.{table} ({columns}{others})")
     for table in {table for table, _ in rows}:
         given = [values for name, values in rows if name == table]
         names = {name for values in given for name in values}
