@@ -28,7 +28,7 @@ CONDITIONS = {
 }
 """Each condition's concept, name and prevalence before the index date."""
 SMOKING, GENERAL_HEALTH, PAIN, FAMILY_ARTHRITIS = 1585857, 1585711, 1585747, 836820
-_YES, _NO, _SKIP, _SELF, _MOTHER = 1585858, 1585859, 903096, 1384653, 43529776
+_YES, _NO, _SKIP, _NONE, _SELF, _MOTHER = 1585858, 1585859, 903096, 903095, 1384653, 43529776
 _HEALTH = {
     2_000_000_101 + n: f"General Health: {level}"
     for n, level in enumerate(["Excellent", "Very Good", "Good", "Fair", "Poor"])
@@ -43,6 +43,7 @@ _SURVEY_CONCEPTS = {
     _YES: "100 Cigs Lifetime: Yes",
     _NO: "100 Cigs Lifetime: No",
     _SKIP: "PMI: Skip",
+    _NONE: "PMI: None",
     _SELF: f"{_FAMILY} - Self",
     _MOTHER: f"{_FAMILY} - Mother",
     **_HEALTH,
@@ -62,6 +63,14 @@ _SCALES = {
 _LEVELS = {2_000_000_201: "Low", 2_000_000_202: "Middle", 2_000_000_203: "High"}
 _RELATIVE = 2_000_000_211
 _OTHER_FAMILY = (836822, 836794, 836796, 836876)
+_TICKS = {
+    FAMILY_ARTHRITIS: (702786, 43529778),
+    836822: (702786, 43529893),
+    836794: (43528634, 43528598),
+    836796: (43528634, 43529942),
+    836876: (43528563, 43528590),
+}
+"""The opening question, and the answer to it, after which All of Us asks who in the family has a condition."""
 _RARE = [(40319772, None), (0, "M53.3"), (0, "724.6"), (0, "724.79")]
 """Psoriatic arthritis, and sacral disorders that the site left unmapped."""
 _EHR, _SURVEY, _OUTPATIENT, _CARDIOVASCULAR = 32817, 45905771, 9202, 134057
@@ -185,7 +194,9 @@ def _surveys(rng: np.random.Generator, noise: np.random.Generator, people: pl.Da
             for question, share, answer in further
         ],
         how="diagonal",
-    ).sort("person_id", "question", "concept")
+    )
+    openings = _openings(rows, _rows(people, answered, _NONE, day))
+    rows = pl.concat([rows, openings], how="diagonal").sort("person_id", "question", "concept")
     return rows.select(
         "person_id",
         observation_concept_id=0,
@@ -195,6 +206,18 @@ def _surveys(rng: np.random.Generator, noise: np.random.Generator, people: pl.Da
         observation_source_concept_id="question",
         value_source_concept_id="concept",
     )
+
+
+def _openings(answers: pl.DataFrame, respondents: pl.DataFrame) -> pl.DataFrame:
+    """A tick for each condition that a person was then asked about, and None from the other respondents."""
+    ticks = pl.concat(
+        answers.filter(question=asked).select("person_id", "day", question=opening, concept=tick).unique()
+        for asked, (opening, tick) in _TICKS.items()
+    )
+    openings = {opening for opening, _ in _TICKS.values()}
+    everyone = pl.concat(respondents.with_columns(question=opening) for opening in openings)
+    nothing = everyone.join(ticks, ["person_id", "question"], "anti")
+    return pl.concat([ticks, nothing], how="diagonal_relaxed")
 
 
 def vocabulary(labs: list[ehr_labs.Lab]) -> dict[str, pl.DataFrame]:

@@ -248,3 +248,11 @@ def test_extra_columns_named_like_our_own_change_nothing(tmp_path, absent):
         )
     for expected, found in zip(everything_from(plain), everything_from(wide), strict=True):
         assert_frame_equal(found, expected, check_exact=True)
+
+
+def test_the_synthetic_family_survey_has_its_opening_questions(project):
+    store, _, version = project
+    assert not any("family history" in notice for notice in version.notices)
+    features = load_features(store.connect(), "back-pain")
+    assert features["family_arthritis"].count() >= 0.98 * features["ever_smoked"].count()
+    assert features["family_arthritis"].mean() == pytest.approx(0.15, abs=0.05)
