@@ -16,10 +16,10 @@ from modeling.ehr.codebook import Feature
 from modeling.ehr.covariates import Covariates, Term
 from modeling.ehr.partial_likelihood import Derivatives, RiskSets, maximise
 from modeling.ehr.survival import kaplan_meier
+from modeling.ehr.tables import FAR_VALUE, OUTLYING_SDS, WILD_VALUES
 
 EVENTS_PER_TERM = 3
 _MOST_COPIED_CELLS = 2e9  # with delayed entry, lifelines copies the whole risk set for every event day
-_OUTLYING_SDS = 10
 _FAINT = 1e-6  # keeps a separated coefficient finite for long enough to be recognised
 _RUNAWAY_VARIANCE = 100.0  # a standard error of 10, on a log hazard ratio
 
@@ -141,11 +141,11 @@ def _ph_test(fitted: Derivatives, y: np.ndarray, variance: np.ndarray, robust: b
 def _outlier(term: Term, values: np.ndarray) -> str | None:
     if term.kind != "number":
         return None
-    if 2 * np.abs(values).max() > _OUTLYING_SDS:
-        return f"A value over {_OUTLYING_SDS} standard deviations from the mean weighs on it"
+    if 2 * np.abs(values).max() > OUTLYING_SDS:
+        return FAR_VALUE
     # Once one value in a hundred is wild, none lies that many standard deviations out.
-    if _OUTLYING_SDS * stats.iqr(np.unique(values)) < values.std():
-        return "Extreme values make up nearly all of its spread, and weigh on it"
+    if OUTLYING_SDS * stats.iqr(np.unique(values)) < values.std():
+        return WILD_VALUES
     return None
 
 

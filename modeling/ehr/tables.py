@@ -120,6 +120,10 @@ SURVIVORS = Table(
         Column("share_of_folds", "DOUBLE", "The share of outer folds in which it is one of them"),
     ),
 )
+OUTLYING_SDS = 10
+FAR_VALUE = f"A value over {OUTLYING_SDS} standard deviations from the mean weighs on it"
+WILD_VALUES = "Extreme values make up nearly all of its spread, and weigh on it"
+"""These two are the notes on a hazard ratio by which the report knows to mark it."""
 HAZARD_RATIOS = Table(
     "results.hazard_ratios",
     "Mutually adjusted hazard ratios from a Cox model of all training people",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from modeling.ehr.tables import HAZARD_RATIOS, MODELS
+from modeling.ehr.tables import FAR_VALUE, HAZARD_RATIOS, MODELS, WILD_VALUES
 from modeling.reports.drawing import plots
 from modeling.reports.ehr.binned import near_multiples
 from modeling.reports.ehr.cohort import feature_names
@@ -56,6 +56,7 @@ def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block
     for row in terms:
         name = names.get(row["feature"], row["feature"]) + row["term"].removeprefix(row["feature"])
         row["name"] = name + (", per SD" if row["sd"] else "") + ("*" if row["approximate"] else "")
+        row["name"] += "\N{DAGGER}" * _has_outliers(row)
         row["logs"] = np.log10(np.clip([row["hazard_ratio"], row["ci_low"], row["ci_high"]], 1e-300, 1e300))
         row["logs"] = np.clip(row["logs"] * (row["sd"] or 1), -3, 3)
         row["ratio"] = "{:.2f} ({:.2f}\N{EN DASH}{:.2f})".format(*10 ** row["logs"])
@@ -67,6 +68,9 @@ def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block
     which = "The clearest terms with p < 0.05" if clear else "No term has p < 0.05. These are the nearest"
     star = " * A penalty or selection makes the interval approximate." * any(
         row["approximate"] for row in terms
+    )
+    star += " \N{DAGGER} Extreme values weigh on the ratio. Check them before quoting it." * any(
+        map(_has_outliers, terms)
     )
     keys = [about["trained_by"]] if about["role"] == "headline" else []
     yield Chart(
@@ -84,6 +88,10 @@ def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block
     header = ["Term", "Contrast", "Hazard ratio (95% CI)", "p", "FDR", "p of proportional hazards"]
     note = f"Terms that rest on few people or few cases are left out. SD is standard deviation.{star}"
     yield Grid(f"All hazard ratios: {model}", header, rows, note, folded=True)
+
+
+def _has_outliers(term: dict[str, Any]) -> bool:
+    return any(note in (term["note"] or "") for note in (FAR_VALUE, WILD_VALUES))
 
 
 def _shareable(term: dict[str, Any], model: dict[str, Any]) -> bool:

@@ -17,7 +17,7 @@ from warehouse.store.runner import run_steps
 from warehouse.store.store import Store
 
 FIRST_ID = 7_654_300_000
-RARE_RACE, RARE_CONDITION, CRP = 8657, 99_000_001, "3020460"
+RARE_RACE, RARE_CONDITION, CRP, CREATININE = 8657, 99_000_001, "3020460", "3016723"
 COUNT = re.compile(r"0|≤20|~(\d{1,3}(,\d{3})*)|\N{EN DASH}")
 
 
@@ -43,6 +43,13 @@ def reported(root, people):
                 pl.when(pl.int_range(pl.len()) < 7).then(pl.lit(str(RARE_RACE))).otherwise("race_concept_id")
             )
             table = table.with_columns(race_concept_id=rare)
+        if path.stem == "measurement":
+            wild = pl.col("measurement_concept_id").eq(CREATININE) & pl.col("person_id").is_in(
+                ["5", "6", "7"]
+            )
+            table = table.with_columns(
+                value_as_number=pl.when(wild).then(pl.lit("90000")).otherwise("value_as_number")
+            )
         if path.stem == "condition_occurrence":
             table = pl.concat([table, flagged.cast(pl.String)], how="diagonal")
         if "person_id" in table.columns:
@@ -156,6 +163,13 @@ def test_a_group_of_seven_has_no_row(study):
     races = [name for name in names if name.startswith("race")]
     assert races
     assert not any(str(RARE_RACE) in name or "Alaska" in name for name in races)
+
+
+def test_a_hazard_ratio_that_rests_on_extreme_values_is_marked(study):
+    page = study[-1]
+    marked = [name for name in page.column("Term") if name.endswith("\N{DAGGER}")]
+    assert [name[:10] for name in marked] == ["Creatinine"]
+    assert "\N{DAGGER} Extreme values weigh on the ratio" in page.text
 
 
 def test_no_figure_has_a_mark_for_each_person(study):
