@@ -88,7 +88,7 @@ def frozen_features(
     """A study's features of other people, less the genotypes where `db` has none."""
     from assets.ehr_features import features_at
     from genomics.variants.features import genotype_notices
-    from warehouse.features.extraction import unit_notices
+    from warehouse.features.extraction import date_notices, unit_notices
     from warehouse.features.spec import from_json
 
     if not has_genotypes(db):
@@ -96,7 +96,7 @@ def frozen_features(
     for text in genotype_notices(db, spec["genotypes"]) if spec["genotypes"] else ():
         tell(text)
     features = features_at(db, spec, people, root)
-    for text in unit_notices(db, from_json(spec)):
+    for text in date_notices(db) + unit_notices(db, from_json(spec)):
         tell(text)
     return features
 

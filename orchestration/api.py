@@ -70,10 +70,10 @@ class Project:
                 return _as(form, labelled_features(db, study, ehr=ehr))
             if not ehr:
                 raise ConfigError(f"{study} is an expression study, and has no features at dates.")
-            from assets.ehr_features import features_at
+            from assets.ehr_sources import frozen_features
 
             dated = scoring.people_table(self._store, people)
-            return _as(form, features_at(db, version.facts["spec"], dated, self.root))
+            return _as(form, frozen_features(db, version.facts["spec"], dated, self.root, self._store.tell))
 
     def model(self, study: str, model: str | None = None, *, version: str | None = None) -> Any:
         """A stored model, by default the study's first as it is published. Its `score` takes a feature frame."""

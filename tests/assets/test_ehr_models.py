@@ -1,5 +1,8 @@
 import gzip
+import re
+import sys
 from datetime import date
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -14,6 +17,7 @@ from assets.omop import omop_step
 from assets.results import results_step
 from genomics.variants.settings import GenotypeSource
 from modeling.ehr.settings import EhrModels
+from orchestration.api import Project
 from orchestration.simulate.ehr import DESIGN, simulate_ehr
 from orchestration.simulate.genotypes import simulate_genotypes
 from warehouse.errors import InputError
@@ -182,3 +186,15 @@ def test_a_later_period_that_takes_everyone_is_named_as_the_cause(project, tmp_p
     models = {"models": ["coxph"], "validate": {"later": {"since": "1950-01-01"}}}
     with pytest.raises(InputError, match="leaves nobody to train on"):
         run_steps(Store(tmp_path), steps(tmp_path, project.root / "other", DESIGN, models))
+
+
+def test_an_index_date_outside_a_life_gets_a_notice(project, capsys, monkeypatch):
+    (project.root / "project.yaml").write_text("sources: {omop: omop}")
+    died = query(project, "SELECT person_id, death_date AS index_date FROM omop.death LIMIT 30")
+    dead, unborn = (died.with_columns(pl.col("index_date").dt.offset_by(by)) for by in ("1d", "-100y"))
+    monkeypatch.setattr(project, "tell", partial(print, file=sys.stderr))
+    model = project.published()["models/s/xgboost"]
+    for use in (partial(Project(project.root).features, "s"), partial(score_people, project, model)):
+        for people, expected in ((died, []), (dead, ["death"]), (unborn, ["birth"])):
+            assert len(use(people=people)) == len(people)
+            assert re.findall(r"the person's (\w+)", capsys.readouterr().err) == expected

@@ -10,7 +10,9 @@ from duckdb import DuckDBPyConnection
 
 from warehouse.cohorts.concept_sets import Resolver
 from warehouse.cohorts.domains import SURVEY_DATES
+from warehouse.cohorts.people import people_sql
 from warehouse.cohorts.selection import index_sql, select_cohort
+from warehouse.disclosure import safe_count
 from warehouse.errors import InputError
 from warehouse.features import lab_units, pivot
 from warehouse.features.covariates import read_covariates
@@ -99,6 +101,21 @@ def features_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: 
     wide = pl.DataFrame(pa.concat_tables(wide_blocks(db, spec, len(people))))
     db.execute(f"DROP TABLE {VALUES}")
     return people.hstack(wide)
+
+
+def date_notices(db: DuckDBPyConnection) -> list[str]:
+    """After `features_at`: the index dates outside a life. Real extracts have some, so they are not refused."""
+    unborn, dead = db.sql(
+        f"""SELECT count(*) FILTER (index_date < born), count(*) FILTER (index_date > died)
+        FROM given_people JOIN ({people_sql(db)}) USING (person_id)
+        LEFT JOIN (SELECT person_id, min(death_date) AS died FROM omop.death GROUP BY ALL) USING (person_id)"""
+    ).fetchall()[0]
+    return [
+        f"Rows whose index_date is {when}: {safe_count(count)}. Their features and risks describe nobody alive."
+        " Correct the dates, or leave those rows out."
+        for when, count in (("before the person's birth", unborn), ("after the person's death", dead))
+        if count
+    ]
 
 
 def unit_notices(db: DuckDBPyConnection, spec: Spec) -> list[str]:
