@@ -11,6 +11,7 @@ from sklearn.base import clone
 from modeling.ehr import tables
 from modeling.ehr.people import SUBGROUPS, People
 from modeling.ehr.results import Results
+from modeling.ehr.survival import censoring_weights
 from modeling.ehr.variants import Study, Variant
 from modeling.folds import held_out, in_parallel
 from modeling.metrics import Row, Statistics, binary_metrics, bootstrap
@@ -89,7 +90,7 @@ def validation_sets(study: Study, variant: Variant) -> Iterator[tuple[str, Peopl
 def record(
     results: Results, model: str, evaluation: str, scored: Scored, names: Collection[str] | None = None
 ) -> None:
-    """Predictions, weights and metrics, overall and by subgroup."""
+    """Predictions, weights and overall metrics."""
     key = {"model": model, "evaluation": evaluation}
     record_predictions(results, model, evaluation, scored)
     known = ~np.isnan(scored.label)
@@ -98,8 +99,28 @@ def record(
     if len(np.unique(scored.label[known])) < 2:  # the other class was censored, or was never exported
         names = ("sensitivity", "specificity")
     results.add(METRICS, scored.metrics(names=names), **key)
-    for factor, level, rows in subgroups(scored.people) if evaluation != PAPER else ():
-        record_breakdown(results, scored, rows, factor=factor, level=level, **key)
+
+
+def record_subgroups(
+    results: Results, scored: Scored, everyone: People, label: np.ndarray, day: float, **key: str
+) -> None:
+    """Each subgroup's metrics, weighted for its own censoring before `day`.
+
+    With the cohort's weights, a group that is followed for less time has too few controls, and its risks
+    look too low. `everyone` and `label` add the censored to the labelled people of `scored`.
+    """
+    y, own = everyone.follow_up, everyone["weight"]
+    pooled = censoring_weights(y, own, label, day)
+    for factor, level, rows in subgroups(everyone):
+        within = np.zeros(len(y))
+        within[rows] = censoring_weights(y[rows], own[rows], label[rows], day)
+        weight = scored.weight.copy()
+        weight[~np.isnan(scored.label)] *= (within / np.where(pooled > 0, pooled, 1))[~np.isnan(label)]
+        members = scored.people.cohort[factor].eq_missing(level).to_numpy()
+        if members.any():
+            record_breakdown(
+                results, scored._replace(weight=weight), members, factor=factor, level=level, **key
+            )
 
 
 def subgroups(people: People) -> Iterator[tuple[str, str, np.ndarray]]:

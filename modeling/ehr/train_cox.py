@@ -114,7 +114,9 @@ def _record(
     y, weight = people.follow_up, people["weight"]
     index = concordance(y, risks[last], weight)
     results.add(METRICS, bootstrap(index, len(y), weight=weight), **key)
-    evaluation.record(results, name, kind, _scored(people, last, risks[last], threshold))
+    scored = _scored(people, last, risks[last], threshold)
+    evaluation.record(results, name, kind, scored)
+    evaluation.record_subgroups(results, scored, people, scored.label, last, **key)
     for factor, level, rows in evaluation.subgroups(people):
         within = concordance(y[rows], risks[last][rows], weight[rows])
         found = bootstrap(within, rows.sum(), weight=weight[rows], replicates=evaluation.BREAKDOWN_REPLICATES)

@@ -71,17 +71,22 @@ def _evaluate(
     def scored(some: People, risk: Any, threshold: Any) -> Scored:
         return Scored(some, some["label"].astype(float), some["label_weight"], risk, threshold)
 
+    def record(kind: str, found: Scored, cohort: People) -> None:
+        evaluation.record(results, name, kind, found)
+        label, day = cohort["label"].astype(float), study.window.follow_up
+        evaluation.record_subgroups(results, found, cohort, label, day, model=name, evaluation=kind)
+
     held_out = scored(
         people,
         nested.held_out(lambda model, X: model.risk(X)),
         nested.held_out(lambda model, _: model.threshold_),
     )
-    evaluation.record(results, name, NESTED, held_out)
+    record(NESTED, held_out, everyone)
     evaluation.record_predictions(
         results, name, TRAINING, scored(everyone, final.risk(everyone.X), final.threshold_)
     )
     for validation, others in evaluation.validation_sets(study, variant):
-        evaluation.record(results, name, validation, scored(others, final.risk(others.X), final.threshold_))
+        record(validation, scored(others, final.risk(others.X), final.threshold_), others)
         if variant.role == "headline":
             evaluation.warn_of_one_class(study, validation, others["label"])
     method = "Ridge logistic regression" if variant.role == "baseline" else "Boosted trees"

@@ -231,3 +231,20 @@ def test_a_notice_names_a_penalised_flag_only_when_enough_people_have_it(people,
     train(train_cox, study_of(cohort, values, dictionary, notices), CoxOptions())
     assert "no finite hazard ratio" in notices[0]
     assert ("uveitis" in notices[0]) == named
+
+
+@pytest.mark.parametrize("model", ["xgboost", "coxph"])
+def test_a_subgroup_with_short_follow_up_does_not_look_miscalibrated(model):
+    cohort, values, dictionary, _ = tables(4000, effect=0.5)
+    random, short = np.random.default_rng(1), np.arange(4000) % 3 == 0
+    lost = pl.Series(np.where(short, np.ceil(random.exponential(300, 4000)), 999).astype(int))
+    cohort = cohort.with_columns(
+        label=pl.when(lost >= pl.col("duration_days")).then("label"),
+        event=pl.when(lost >= pl.col("duration_days")).then("event").otherwise(0),
+        duration_days=pl.min_horizontal("duration_days", lost),
+        race=pl.Series(np.where(short, "short", "long")),
+    )
+    function, options = (train_trees, QUICK) if model == "xgboost" else (train_cox, CoxOptions())
+    found = train(function, study_of(cohort, values, dictionary), options)[1]["breakdowns"]
+    shifts = found.filter(model=model, factor="race", metric="calibration_intercept")["value"]
+    assert shifts.to_list() == pytest.approx([0, 0], abs=0.15)
