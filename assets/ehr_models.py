@@ -111,6 +111,7 @@ def _train(build: Build, *, study: str, name: str, design: EhrDesign, models: Eh
     spec = build.upstream(f"features/{study}").facts["spec"]
     save_model(build.directory, name, {"parts": trained.state, "spec": spec})
     build.facts.update(methods=trained.methods, seed=models.seed, horizon_days=trained.horizon)
+    build.facts["learned_follow_up"] = trained.learned_follow_up
     for (feature,) in build.db.sql("SELECT DISTINCT feature FROM results.signatures ORDER BY 1").fetchall():
         build.trace("results.predictions", "score", f"features.{study}", feature)
     build.trace("results.predictions", "label", f"cohorts.{study}", "label" if name == "xgboost" else "event")
@@ -181,9 +182,17 @@ def _gate(build: Build, *, name: str) -> list[Check]:
         [name, "auc" if name == "xgboost" else "c_index"],
     ).fetchall()
     warning = partial(Rule, "results.metrics", total=1, severity="warn")
+    of_labels = warning(
+        "not_follow_up",
+        "The trees do not take short follow-up for risk",
+        failed=int(build.facts["learned_follow_up"]),
+        detail="They score censored people high, so their AUC and risks are likely inflated. Shorten"
+        " `risk_days`, end `cohort.dates` a whole risk window before the data ends, or rely on coxph.",
+    )
     return judge(
         build,
         [
+            *([of_labels] if name == "xgboost" else []),
             Rule("results.predictions", "scores_are_risks", "Every score lies from 0 to 1", broken, scores),
             warning(
                 "better_than_chance",

@@ -28,6 +28,8 @@ class Trained(NamedTuple):
     state: dict[str, Any]
     horizon: int | None
     methods: str
+    learned_follow_up: bool = False
+    """Whether its nested AUC owes something to knowing whose follow-up is short."""
 
 
 def freeze(fitted: Mapping[Variant, Nested[Any]]) -> dict[str, Any]:

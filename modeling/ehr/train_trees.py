@@ -12,6 +12,7 @@ from modeling.ehr.paper import record_paper_trees
 from modeling.ehr.people import People
 from modeling.ehr.results import Results
 from modeling.ehr.settings import XgboostOptions
+from modeling.ehr.short_follow_up import learned_follow_up
 from modeling.ehr.trees import BoostedRisk
 from modeling.ehr.variants import Study, Variant, plan_variants
 from modeling.metrics import Statistics, ranking
@@ -51,7 +52,8 @@ def train_trees(study: Study, options: XgboostOptions, results: Results) -> Trai
             weight = fitted[pair[0]].people["label_weight"]
             evaluation.record_difference(results, "auc", weight, {name: ranked[name] for name in pair})
     state = freeze({variant: fitted[variant.name] for variant in variants})
-    return Trained(state, study.window.end, _methods(study, options, fitted))
+    misled = learned_follow_up(fitted["xgboost"], variants[0].of(study.people))
+    return Trained(state, study.window.end, _methods(study, options, fitted), misled)
 
 
 def _cross_validate(variant: Variant, people: People, options: XgboostOptions, seed: int) -> Nested[Any]:

@@ -198,3 +198,17 @@ def test_an_index_date_outside_a_life_gets_a_notice(project, capsys, monkeypatch
         for people, expected in ((died, []), (dead, ["death"]), (unborn, ["birth"])):
             assert len(use(people=people)) == len(people)
             assert re.findall(r"the person's (\w+)", capsys.readouterr().err) == expected
+
+
+def test_the_gate_warns_of_trees_that_learned_follow_up(project, tmp_path, monkeypatch):
+    def verdicts(store):
+        return [
+            each.passed
+            for each in store.published()["models/s/xgboost"].checks
+            if each.name == "not_follow_up"
+        ]
+
+    monkeypatch.setattr("modeling.ehr.train_trees.learned_follow_up", lambda *_: True)
+    models = {"models": ["xgboost"], "folds": 3, "xgboost": MODELS["xgboost"]}
+    run_steps(store := Store(tmp_path), steps(tmp_path, project.root / "other", DESIGN, models))
+    assert (verdicts(project), verdicts(store)) == ([True], [False])

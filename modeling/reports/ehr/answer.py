@@ -73,6 +73,8 @@ def _limits(
 ) -> Iterator[str]:
     if not any(is_validation(each.name) for each in headlines):
         yield "No later period or other site has tested the models. Expect them to do less well elsewhere."
+    if any(check.name == "not_follow_up" for check in warnings_of(published)):
+        yield "The figures of xgboost are likely inflated: it has partly learned whose follow-up is short."
     for each in headlines:
         if each.too_few:
             continue

@@ -60,6 +60,17 @@ def tables(n=700, seed=0, *, effect=1.0, sites=0, sequenced=(1.0, 1.0)):
     return cohort, values, dictionary, -np.expm1(-hazard)
 
 
+def censored(cohort, days):
+    """The cohort, had each person been lost after that many days."""
+    lost = pl.Series(days.astype(int))
+    seen = lost >= pl.col("duration_days")
+    return cohort.with_columns(
+        label=pl.when(seen).then("label"),
+        event=pl.when(seen).then("event").otherwise(0),
+        duration_days=pl.min_horizontal("duration_days", lost),
+    )
+
+
 def study_of(cohort, values, dictionary, notices=None):
     features = describe(values, dictionary, cohort.filter("sequenced")["person_id"])
     people = assemble(cohort, values, features, WINDOW, folds=3, seed=0)

@@ -14,7 +14,7 @@ from modeling.ehr.train_trees import train_trees
 from modeling.ehr.trees import BoostedRisk
 from modeling.metrics import auc
 from modeling.stored import save_model
-from tests.modeling.ehr.synthetic import metric, study_of, tables, train
+from tests.modeling.ehr.synthetic import censored, metric, study_of, tables, train
 from warehouse.errors import InputError
 
 QUICK = XgboostOptions(depths=(1,), completeness=(0,), elimination=False)
@@ -237,14 +237,20 @@ def test_a_notice_names_a_penalised_flag_only_when_enough_people_have_it(people,
 def test_a_subgroup_with_short_follow_up_does_not_look_miscalibrated(model):
     cohort, values, dictionary, _ = tables(4000, effect=0.5)
     random, short = np.random.default_rng(1), np.arange(4000) % 3 == 0
-    lost = pl.Series(np.where(short, np.ceil(random.exponential(300, 4000)), 999).astype(int))
-    cohort = cohort.with_columns(
-        label=pl.when(lost >= pl.col("duration_days")).then("label"),
-        event=pl.when(lost >= pl.col("duration_days")).then("event").otherwise(0),
-        duration_days=pl.min_horizontal("duration_days", lost),
-        race=pl.Series(np.where(short, "short", "long")),
-    )
+    cohort = censored(cohort, np.where(short, np.ceil(random.exponential(300, 4000)), 999))
+    cohort = cohort.with_columns(race=pl.Series(np.where(short, "short", "long")))
     function, options = (train_trees, QUICK) if model == "xgboost" else (train_cox, CoxOptions())
     found = train(function, study_of(cohort, values, dictionary), options)[1]["breakdowns"]
     shifts = found.filter(model=model, factor="race", metric="calibration_intercept")["value"]
     assert shifts.to_list() == pytest.approx([0, 0], abs=0.15)
+
+
+@pytest.mark.parametrize(("effect", "marked"), [(0, True), (0, False), (2, False)])
+def test_trees_that_learn_whose_follow_up_is_short_are_found_out(effect, marked):
+    cohort, values, dictionary, _ = tables(3000, effect=effect)
+    random, recent = np.random.default_rng(1), pl.Series(np.arange(3000) % 2 == 0)
+    cohort = censored(cohort, np.where(recent, random.integers(1, 365, 3000), 999))
+    values = values.with_columns(pl.when(recent | (not marked)).then("crp"))
+    outcome, found = train(train_trees, study_of(cohort, values, dictionary), QUICK)
+    assert outcome.learned_follow_up == marked
+    assert (metric(found, "xgboost", "auc")["ci_low"] > 0.55) == (marked or effect > 0)
