@@ -189,7 +189,7 @@ def _gate(build: Build, *, name: str) -> list[Check]:
         detail="They score censored people high, so their AUC and risks are likely inflated. Shorten"
         " `risk_days`, end `cohort.dates` a whole risk window before the data ends, or rely on coxph.",
     )
-    return judge(
+    checks = judge(
         build,
         [
             *([of_labels] if name == "xgboost" else []),
@@ -208,3 +208,7 @@ def _gate(build: Build, *, name: str) -> list[Check]:
             ),
         ],
     )
+    for check in checks:  # a run ends by printing the figures that these put in doubt
+        if check.severity == "warn" and not check.passed:
+            build.progress(f"Warning from {check.name}: {check.detail}")
+    return checks

@@ -210,5 +210,7 @@ def test_the_gate_warns_of_trees_that_learned_follow_up(project, tmp_path, monke
 
     monkeypatch.setattr("modeling.ehr.train_trees.learned_follow_up", lambda *_: True)
     models = {"models": ["xgboost"], "folds": 3, "xgboost": MODELS["xgboost"]}
-    run_steps(store := Store(tmp_path), steps(tmp_path, project.root / "other", DESIGN, models))
+    store, said = Store(tmp_path), []
+    run_steps(store, steps(tmp_path, project.root / "other", DESIGN, models), said.append)
+    assert sum("Warning from not_follow_up" in line for line in said) == 1
     assert (verdicts(project), verdicts(store)) == ([True], [False])
