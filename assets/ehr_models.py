@@ -186,8 +186,8 @@ def _gate(build: Build, *, name: str) -> list[Check]:
         "not_follow_up",
         "The trees do not take short follow-up for risk",
         failed=int(build.facts["learned_follow_up"]),
-        detail="The trees score censored people high, so their AUC and risks are likely inflated."
-        " Shorten `risk_days`, end `cohort.dates` a whole risk window before the data ends, or rely on coxph.",
+        detail="The trees score people with short follow-up high, and too few others remain to train on. Their"
+        " AUC and risks are likely inflated. Shorten `risk_days`, or rely on coxph.",
     )
     checks = judge(
         build,

@@ -29,7 +29,7 @@ class Trained(NamedTuple):
     horizon: int | None
     methods: str
     learned_follow_up: bool = False
-    """Whether its nested AUC owes something to knowing whose follow-up is short."""
+    """Whether it learned whose follow-up is short, with too few other people to train on instead."""
 
 
 def freeze(fitted: Mapping[Variant, Nested[Any]]) -> dict[str, Any]:

@@ -1,39 +1,48 @@
-"""Whether a classifier has learned who is followed only briefly, in place of who falls ill.
+"""Keeping a classifier from learning who is followed only briefly, in place of who falls ill.
 
 Of such people only the cases have a label. So a feature that marks them, such as a survey that began
 recently, predicts the label without predicting the outcome, and no weight that ignores features undoes that.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from modeling.ehr.evaluation import Nested
 from modeling.ehr.people import People
+from modeling.ehr.survival import censoring_weights
+from modeling.ehr.variants import Study
 from modeling.metrics import bootstrap, ranking
 
-_HARMLESS = 0.02  # of AUC
+_LEAST_SHARE_OF_CASES = 0.05
+_HARMLESS_AUC = 0.53
 _REPLICATES = 200
 
 
-def learned_follow_up(nested: Nested[Any], everyone: People) -> bool:
-    """Whether the held-out AUC falls further than it should when the censored count as controls too."""
-    case, known = everyone["label"] == 1, ~np.isnan(everyone["label"].astype(float))
-    if known.all():
+def learned_follow_up(nested: Nested[Any], study: Study, everyone: People) -> bool:
+    """Whether the held-out scores of `everyone` tell who is lost within the window, whatever their outcome."""
+    lost = _lost(study, everyone)
+    if lost.all() or lost[everyone["event"] == 1].mean() < _LEAST_SHARE_OF_CASES:
         return False
     risk = np.zeros(len(everyone))
     for out, model in nested.folds:
         rows = everyone["fold"] == nested.people["fold"][out][0]
         risk[rows] = model.risk(everyone.X[rows])
-    weight, area = everyone["weight"], ranking(case, risk, auprc=False)
-    # Some of the censored would have become cases, and a sound model rightly ranks those high.
-    hidden = np.average(~known[~case], weights=weight[~case]) * np.average(
-        case, weights=everyone["label_weight"]
-    )
+    area = ranking(lost, risk, auprc=False)
+    [row] = bootstrap(area, len(risk), weight=everyone["weight"], replicates=_REPLICATES)
+    return bool(row["ci_low"] > _HARMLESS_AUC)
 
-    def excess(resamples: np.ndarray) -> dict[str, np.ndarray]:
-        labelled = area(resamples * known)["auc"]
-        return {"fall": labelled - area(resamples)["auc"] - hidden * (labelled - 0.5)}
 
-    rows = bootstrap(excess, len(risk), weight=weight, replicates=_REPLICATES)
-    return any(row["ci_low"] > _HARMLESS for row in rows)
+def followed_throughout(study: Study) -> Study:
+    """The study less those who are lost within the window, cases and others alike."""
+    people = study.people.where(~_lost(study, study.people))
+    label = people["label"].astype(float)
+    weight = censoring_weights(people.follow_up, people["weight"], label, study.window.follow_up)
+    return replace(study, people=replace(people, cohort=people.cohort.with_columns(label_weight=weight)))
+
+
+def _lost(study: Study, people: People) -> np.ndarray:
+    """Death is no loss here, since the outcome may cause it."""
+    lost = study.open_cohort.filter(study.open_cohort["lost_days"] < study.window.follow_up)
+    return np.isin(people["person_id"], lost["person_id"].to_numpy())

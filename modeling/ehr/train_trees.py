@@ -12,28 +12,33 @@ from modeling.ehr.paper import record_paper_trees
 from modeling.ehr.people import People
 from modeling.ehr.results import Results
 from modeling.ehr.settings import XgboostOptions
-from modeling.ehr.short_follow_up import learned_follow_up
+from modeling.ehr.short_follow_up import followed_throughout, learned_follow_up
 from modeling.ehr.trees import BoostedRisk
-from modeling.ehr.variants import Study, Variant, plan_variants
+from modeling.ehr.variants import Study, Variant, has_classes, plan_variants
 from modeling.metrics import Statistics, ranking
+from warehouse.disclosure import safe_count
 
 _PAIRS = (("xgboost", "logistic"), ("xgboost_both", "xgboost_ehr"), ("xgboost_both", "xgboost_genotypes"))
 
 
 def train_trees(study: Study, options: XgboostOptions, results: Results) -> Trained:
     """Evaluate and fit every model, and add their rows to `results`."""
-    variants = plan_variants(study, "xgboost", options.people, ("ehr", "genotypes", "both"), "label")
+    whole = study
+    variants, headline = _headline(study, options)
+    if misled := learned_follow_up(headline, study, variants[0].of(study.people)):
+        followed = followed_throughout(study)
+        if has_classes(variants[0].of(followed.people)["label"]):
+            study, misled = followed, False
+            study.notice(_left_out(whole, study))
+            variants, headline = _headline(study, options)
     baseline = variants[0]._replace(name="logistic", role="baseline")
     fitted: dict[str, Nested[Any]] = {}
     ranked: dict[str, Statistics] = {}
     for variant in [*variants, baseline]:
-        study.progress(f"cross-validating {variant.name}")
         everyone = variant.of(study.people)
         repeats = variant.role == "comparison" and variant.inputs == variants[0].inputs == "both"
         nested = (
-            fitted["xgboost"]
-            if repeats
-            else _cross_validate(variant, everyone.labelled(), options, study.seed)
+            headline if repeats or variant.role == "headline" else _cross_validate(study, variant, options)
         )
         fitted[variant.name] = nested
         scored = _evaluate(results, study, variant, nested, everyone)
@@ -43,7 +48,7 @@ def train_trees(study: Study, options: XgboostOptions, results: Results) -> Trai
         if variant.role == "headline":
             explanations.record_thresholds(results, variant.name, nested, options.thresholds)
         if variant.role == "headline" or variant.inputs == "genotypes":
-            record_paper_trees(results, variant.name, study, everyone, nested.final, options)
+            record_paper_trees(results, variant.name, whole, variant.of(whole.people), nested.final, options)
             if options.elimination:
                 study.progress(f"eliminating the features of {variant.name}")
                 explanations.record_elimination(results, variant.name, nested)
@@ -52,11 +57,27 @@ def train_trees(study: Study, options: XgboostOptions, results: Results) -> Trai
             weight = fitted[pair[0]].people["label_weight"]
             evaluation.record_difference(results, "auc", weight, {name: ranked[name] for name in pair})
     state = freeze({variant: fitted[variant.name] for variant in variants})
-    misled = learned_follow_up(fitted["xgboost"], variants[0].of(study.people))
-    return Trained(state, study.window.end, _methods(study, options, fitted), misled)
+    methods = _methods(study, options, fitted) + ("" if study is whole else f" {_left_out(whole, study)}")
+    return Trained(state, study.window.end, methods, misled)
 
 
-def _cross_validate(variant: Variant, people: People, options: XgboostOptions, seed: int) -> Nested[Any]:
+def _headline(study: Study, options: XgboostOptions) -> tuple[list[Variant], Nested[Any]]:
+    variants = plan_variants(study, "xgboost", options.people, ("ehr", "genotypes", "both"), "label")
+    return variants, _cross_validate(study, variants[0], options)
+
+
+def _left_out(whole: Study, followed: Study) -> str:
+    cases = int(whole.people["event"].sum() - followed.people["event"].sum())
+    return (
+        f"The trees and their baseline leave out everyone whose observation ended within {whole.window.follow_up}"
+        f" days other than by death, {safe_count(cases)} cases among them. Only the cases among such people have"
+        " a label, and the features marked them, which would have inflated the figures."
+    )
+
+
+def _cross_validate(study: Study, variant: Variant, options: XgboostOptions) -> Nested[Any]:
+    study.progress(f"cross-validating {variant.name}")
+    people, seed = variant.of(study.people).labelled(), study.seed
     estimator: Any = BoostedRisk(
         people.features, depths=options.depths, completeness=options.completeness, random_state=seed
     )

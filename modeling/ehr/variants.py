@@ -24,7 +24,7 @@ class Study:
     validations: Mapping[str, People]
     window: Window
     open_cohort: pl.DataFrame
-    """person_id, event and duration_days with no end to the risk window, for the paper's protocol."""
+    """person_id, event, duration_days and lost_days with no end to the risk window."""
     seed: int
     notice: Callable[[str], None]
     progress: Callable[[str], None]
@@ -66,7 +66,7 @@ def plan_variants(
     only_genetic = sources <= {"demographics", "genotypes", "ancestry"}
     if wanted == "sequenced":
         _require_classes(sequenced, name, "sequenced people")
-    if not _has_classes(sequenced):
+    if not has_classes(sequenced):
         study.notice(
             f"No {name} model reads genotypes: the sequenced people hold {_classes(sequenced)}, and each "
             f"class needs {FEWEST_PER_CLASS}. A sample's name in the genotype file must be its person_id."
@@ -87,7 +87,8 @@ def plan_variants(
     ]
 
 
-def _has_classes(outcome: np.ndarray) -> bool:
+def has_classes(outcome: np.ndarray) -> bool:
+    """Whether there are enough of each to train on."""
     return min((outcome == 1).sum(), (outcome == 0).sum()) >= FEWEST_PER_CLASS
 
 
@@ -96,7 +97,7 @@ def _classes(outcome: np.ndarray) -> str:
 
 
 def _require_classes(outcome: np.ndarray, name: str, who: str) -> None:
-    if not _has_classes(outcome):
+    if not has_classes(outcome):
         raise InputError(
             f"{name} cannot be trained: the study's {who} hold {_classes(outcome)}, and each class needs at "
             f"least {FEWEST_PER_CLASS}.\nSee results.attrition after `immunolake run --until features`. A "

@@ -209,6 +209,7 @@ def test_the_gate_warns_of_trees_that_learned_follow_up(project, tmp_path, monke
         ]
 
     monkeypatch.setattr("modeling.ehr.train_trees.learned_follow_up", lambda *_: True)
+    monkeypatch.setattr("modeling.ehr.train_trees.has_classes", lambda _: False)
     models = {"models": ["xgboost"], "folds": 3, "xgboost": MODELS["xgboost"]}
     store, said = Store(tmp_path), []
     run_steps(store, steps(tmp_path, project.root / "other", DESIGN, models), said.append)

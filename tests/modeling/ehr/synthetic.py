@@ -28,6 +28,7 @@ def tables(n=700, seed=0, *, effect=1.0, sites=0, sequenced=(1.0, 1.0)):
             "event": event.astype(int),
             "duration_days": duration,
             "sequenced": has_sample,
+            "lost_days": lost.astype(int),
         }
     ).with_columns(
         label=pl.when(event=1).then(1).when(duration_days=365).then(0),
@@ -68,6 +69,7 @@ def censored(cohort, days):
         label=pl.when(seen).then("label"),
         event=pl.when(seen).then("event").otherwise(0),
         duration_days=pl.min_horizontal("duration_days", lost),
+        lost_days=pl.min_horizontal("lost_days", lost),
     )
 
 

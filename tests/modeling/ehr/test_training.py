@@ -245,12 +245,31 @@ def test_a_subgroup_with_short_follow_up_does_not_look_miscalibrated(model):
     assert shifts.to_list() == pytest.approx([0, 0], abs=0.15)
 
 
-@pytest.mark.parametrize(("effect", "marked"), [(0, True), (0, False), (2, False)])
-def test_trees_that_learn_whose_follow_up_is_short_are_found_out(effect, marked):
-    cohort, values, dictionary, _ = tables(3000, effect=effect)
-    random, recent = np.random.default_rng(1), pl.Series(np.arange(3000) % 2 == 0)
-    cohort = censored(cohort, np.where(recent, random.integers(1, 365, 3000), 999))
-    values = values.with_columns(pl.when(recent | (not marked)).then("crp"))
-    outcome, found = train(train_trees, study_of(cohort, values, dictionary), QUICK)
-    assert outcome.learned_follow_up == marked
-    assert (metric(found, "xgboost", "auc")["ci_low"] > 0.55) == (marked or effect > 0)
+def with_recent_people(people, effect, *, marked, share=0.5):
+    """Those are lost within the window. If `marked`, only they have a result of one lab."""
+    cohort, values, dictionary, risk = tables(people, effect=effect)
+    random = np.random.default_rng(1)
+    recent = pl.Series(random.random(people) < share)
+    cohort = censored(cohort, np.where(recent, random.integers(1, 365, people), 999))
+    values = values.with_columns(pl.when(recent | (not marked)).then("age").alias("rare_lab"))
+    notices = []
+    return study_of(cohort, values, dictionary, notices), risk, notices
+
+
+@pytest.mark.parametrize("effect", [0, 1.5])
+@pytest.mark.parametrize("marked", [True, False])
+def test_a_feature_that_marks_short_follow_up_inflates_nothing(effect, marked):
+    study, risk, notices = with_recent_people(3000, effect, marked=marked)
+    outcome, found = train(train_trees, study, QUICK)
+    assert any("leave out everyone" in text for text in [*notices, outcome.methods]) == marked
+    assert not outcome.learned_follow_up
+    true_auc = auc(np.random.default_rng(2).random(len(risk)) < risk, risk)
+    for model in ("xgboost", "logistic"):
+        assert metric(found, model, "auc")["value"] == pytest.approx(true_auc, abs=0.05)
+    scores = found["predictions"].filter(model="xgboost", evaluation="training")["score"]
+    assert scores.mean() == pytest.approx(risk.mean(), abs=0.03)
+
+
+def test_with_too_few_people_followed_throughout_the_trees_are_flagged():
+    study, _, notices = with_recent_people(600, 0, marked=True, share=0.95)
+    assert train(train_trees, study, QUICK)[0].learned_follow_up and not notices
