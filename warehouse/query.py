@@ -12,7 +12,14 @@ from warehouse.store.store import Store
 def _single_select(db: duckdb.DuckDBPyConnection, text: str) -> str:
     statements = db.extract_statements(text)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise ConfigError("Give one SELECT, and no other statement. To make tables, open warehouse.duckdb.")
+        # DuckDB makes two statements of a PIVOT that has to find its own columns.
+        pivots = "pivot" in text.lower()
+        remedy = (
+            "A PIVOT must list its columns: ON x IN ('a', 'b')."
+            if pivots
+            else "To make tables, open warehouse.duckdb."
+        )
+        raise ConfigError(f"Give one SELECT, and no other statement. {remedy}")
     query = statements[0].query
     ends = [start for start, _ in duckdb.tokenize(query) if query.encode()[start : start + 1] == b";"]
     return query.encode()[: ends[0]].decode() if ends else query

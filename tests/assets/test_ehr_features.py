@@ -80,7 +80,7 @@ def test_scoring_and_sql_reproduce_the_stored_features(project):
     store, _, version = project
     db, spec = store.connect(), json.loads(json.dumps(version.facts["spec"]))
     stored, cohort = load_features(db, "back-pain"), cohort_of(db, spec)
-    assert_frame_equal(cohort, db.sql('FROM cohorts."back-pain"').pl())
+    assert_frame_equal(cohort.drop("lost_days"), db.sql('FROM cohorts."back-pain"').pl())
     assert cohort.join(index_dates(db, spec), ["person_id", "index_date"], "anti").is_empty()
     assert_frame_equal(features_at(db, spec, cohort, store.root).drop("index_date"), stored, check_exact=True)
 

@@ -122,6 +122,12 @@ def test_the_api_the_command_and_the_tables_give_the_same_scores(root):
     assert again["score"].to_list() == pytest.approx(again["score_right"].to_list())
 
 
+def test_a_pivot_is_told_to_list_its_columns(root):
+    pivot = "PIVOT (SELECT label FROM cohorts.gibleed) ON label"
+    assert "must list its columns" in command(root, "sql", pivot, status=2).stderr
+    assert query(root, f"{pivot} IN (1)") == [{"1": 479}]
+
+
 def test_features_at_the_index_dates_are_the_stored_ones(root):
     project = immunolake.Project(root)
     stored = project.features("gibleed").head(50)
