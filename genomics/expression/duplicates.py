@@ -1,6 +1,5 @@
 """Finding the samples that two series share, by accession and by their values."""
 
-import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import combinations
@@ -10,6 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from genomics.expression.array_quality import medians
+from genomics.expression.formats.sample_columns import accession
 from genomics.expression.settings import Level
 from genomics.expression.stored import StoredSeries
 
@@ -20,7 +20,6 @@ CLOSER = 4
 FEWEST_GENES = 50
 FEWEST_FOR_COPIES = 10
 MOST_GENES = 2000
-_ACCESSION = re.compile(r"(?i)GSM\d+")
 
 
 class Duplicate(NamedTuple):
@@ -57,12 +56,6 @@ class _Reader:
         self.series = series
         self.names = cache(lambda level: set(map(str.upper, series.names(level))))
         self.values = lru_cache(maxsize=1)(lambda names, level: Arrays(series.values(list(names), level)))
-
-
-def accession(sample: str) -> str | None:
-    """The GEO accession within a sample's name."""
-    found = _ACCESSION.search(sample)
-    return found[0].upper() if found else None
 
 
 def find_duplicates(series: Sequence[StoredSeries]) -> list[Duplicate]:

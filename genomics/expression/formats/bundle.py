@@ -5,8 +5,7 @@ import tarfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from genomics.expression.duplicates import accession
-from genomics.expression.formats.sample_columns import match_columns
+from genomics.expression.formats.sample_columns import accession, match_columns
 from genomics.expression.formats.series_file import Sheet
 from warehouse.delimited import Source
 from warehouse.errors import InputError

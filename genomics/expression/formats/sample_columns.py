@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 
-from genomics.expression.duplicates import accession
 from genomics.expression.formats.annotation import NAME_COLUMNS
 from genomics.expression.formats.series_file import Sheet
 from warehouse.delimited import fold
@@ -26,6 +25,13 @@ _UNIT = re.compile(
 )
 _LETTERS = frozenset("tBFzZpPq")
 _LONGEST_NAME = 200
+_ACCESSION = re.compile(r"(?i)GSM\d+")
+
+
+def accession(sample: str) -> str | None:
+    """The GEO accession within a sample's name."""
+    found = _ACCESSION.search(sample)
+    return found[0].upper() if found else None
 
 
 def is_annotation(column: str) -> bool:

@@ -8,9 +8,9 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from genomics.expression.duplicates import accession
 from genomics.expression.formats.annotation import NAME_COLUMNS
 from genomics.expression.formats.sample_columns import (
+    accession,
     is_annotation,
     less_statistics,
     look_alike,
