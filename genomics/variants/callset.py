@@ -49,6 +49,8 @@ class Callset:
     def __init__(self, spool: BinaryIO) -> None:
         self.samples: dict[str, int] = {}
         """Each sample's place in a site's codes."""
+        self.left_out = 0
+        """The records whose reference allele is not bases."""
         self._spool = spool
         self._panels: list[_Panel] = []
         self._sites: dict[Place, dict[int, list[_Spooled]]] = {}
@@ -62,6 +64,7 @@ class Callset:
         self._panels.append(_Panel(np.array(places), trust_phase))
         for variant, calls, codes in records:
             if variant.ref.strip("ACGTN"):  # no VCF may have such a reference allele, and Hail skips it
+                self.left_out += 1
                 continue
             dtype = np.min_scalar_type(len(calls))
             spooled = _Spooled(variant, calls, self._spool.tell(), dtype)

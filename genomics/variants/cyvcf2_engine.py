@@ -20,6 +20,8 @@ SCANNED_BYTES = 2**22
 """A smaller file is read whole, which is quick and cannot be misled by an old index."""
 _BATCH_BYTES = 2**22
 _END = re.compile(r"(?:^|;)END=(\d+)")
+_NO_BASES = ("-", ".", "0")
+"""Reference alleles in arrays' exports, for an insertion or an allele that nobody has."""
 
 
 def read_records(header: Header, intervals: Sequence[Interval] | None) -> Iterator[Record]:
@@ -108,11 +110,8 @@ def _text_records(header: Header, intervals: Sequence[Interval] | None) -> Itera
             if not pos.isdigit():
                 raise ValueError
             place = f"the record at {chrom}:{pos}"
-            if not ref.isalpha():
-                raise InputError(
-                    f"{header.path.name} has the reference allele '{ref[:20]}' in {place}, and VCF allows only"
-                    " bases.\nLeave such records out, as with `plink2 --snps-only just-acgt`."
-                )
+            if not (ref.isalpha() or ref in _NO_BASES):
+                raise ValueError
             if _may_lie_in(intervals, chrom, int(pos), info):
                 end = _END.search(info)
                 alleles = [ref, *alts.split(",")]

@@ -43,6 +43,10 @@ def stage_genotypes(build: Build, source: GenotypeSource, *, frozen: Sequence[Pl
         callset = Callset(spool)
         for samples, records, has_phase_sets in reading.panels(build.scratch):
             callset.add(samples, records, trust_phase=not has_phase_sets)
+        if callset.left_out:
+            build.notice(
+                f"Records left out, as their reference allele is not bases (such as - or I): {callset.left_out:,}."
+            )
         figures = _Figures(reading.build, len(callset.samples))
         sites = map(figures.count, callset.sites(reading.build, reading.intervals, frozen or ()))
         parts = _write_calls(build, sites, reading.build, len(callset.samples))

@@ -180,7 +180,7 @@ def test_lines_are_read_ahead_in_order_and_a_late_fault_is_reported(tmp_path, mo
             vcf_text(["1 9.6E+07 C T . . GT 0/1 0/1 0/1"]).encode(),
             "malformed or incomplete at its first record",
         ),
-        (vcf_text(["1 5 - T . . GT 0/1 0/1 0/1"]).encode(), "reference allele '-' in the record at 1:5"),
+        (vcf_text(["1 5 C/T . . . GT 0/1 0/1 0/1"]).encode(), "malformed or incomplete at the record at 1:5"),
         (vcf_text(["1 5 C T . . DS 0.1 1 2"]).encode(), "no GT field"),
         (vcf_text([], samples=()).encode(), "no samples"),
         (vcf_text([], samples=("9917", "2", "9917")).encode(), r"^a\.vcf has one name for samples 1 and 3\."),

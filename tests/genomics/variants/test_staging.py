@@ -103,6 +103,13 @@ def test_an_eigenvec_file_needs_no_header(tmp_path, space):
     ]
 
 
+def test_an_arrays_indels_are_left_out_and_counted(store):
+    rows = [f"5 {pos} {alleles} . . GT 0/0 0/1 1/1" for pos, alleles in enumerate(["C T", "- T", "I D"], 1)]
+    version = ingest(store, write_vcf(store.root / "a.vcf", rows))
+    assert store.connect().sql("SELECT pos FROM variants.sites").fetchall() == [(1,)]
+    assert version.notices[-1].endswith("(such as - or I): 2.")
+
+
 def test_row_names_are_ids_and_samples_with_no_row_are_told(store):
     (store.root / "a.csv").write_text('"","PC1","PC2"\n"3",0.5,1\n"1",0.25,2\n')
     version = ingest(store, write_vcf(store.root / "a.vcf", ["5 1 C T . . GT 0/0 0/1 1/1"]), ancestry="a.csv")
