@@ -21,6 +21,8 @@ nux:
 compute_logs:  # progress is in the event log, and what libraries print can quote rows
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager
+python_logs:
+  python_log_level: INFO
 concurrency:
   runs:
     max_concurrent_runs: 1

@@ -126,7 +126,8 @@ def test_steps_run_in_parallel_processes_within_their_share_of_threads(tmp_path)
         simulate_series(tmp_path, name, classes={"control": 4}, genes=50, seed=ord(name))
     series = {name: f"{name}_series_matrix.txt.gz" for name in "ab"}
     settings = {"sources": {"series": series}, "resources": {"threads": 2, "parallel_steps": 2}}
-    command(write(tmp_path, {"project.yaml": yaml.safe_dump(settings)}), "run")
+    done = command(write(tmp_path, {"project.yaml": yaml.safe_dump(settings)}), "run")
+    assert "DEBUG" not in done.stdout + done.stderr
     assert value(tmp_path, "SELECT count(DISTINCT series) FROM geo.expression") == 2
     with open_instance(Store(tmp_path)) as instance:
         started = instance.all_logs(instance.get_runs()[0].run_id, dg.DagsterEventType.STEP_START)
