@@ -30,7 +30,12 @@ def describe_source(store: Store, source: str, tell: Callable[[str], None]) -> p
         if version.key.startswith("geo/"):
             from genomics.expression.describe import describe_series
 
-            return describe_series(db, source)
+            fields = describe_series(db, source)
+            if fields.is_empty():
+                tell(
+                    f"{source} has no sample fields. Name a table of them as sources.series.{source}.samples."
+                )
+            return fields
         from genomics.variants.describe import describe_genotypes
 
         return describe_genotypes(db)

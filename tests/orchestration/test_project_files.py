@@ -87,6 +87,12 @@ def test_wrong_usage_exits_with_2_and_an_empty_project_runs(tmp_path):
     assert "is not the demo's" in command(tmp_path, "demo", status=2).stderr
 
 
+def test_describe_says_where_a_series_without_fields_gets_them(tmp_path):
+    values = "gene,a,b\n" + "".join(f"G{n},{5 + n % 7}.5,{4 + n % 5}.25\n" for n in range(30))
+    write(tmp_path, {"project.yaml": "sources: {series: {bare: values.csv}}", "values.csv": values})
+    assert "sources.series.bare.samples" in command(tmp_path, "describe", "bare").stderr
+
+
 @pytest.mark.parametrize(
     ("module", "heavy"),
     [
