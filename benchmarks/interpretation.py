@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import harness
 
-GENES, SETS, SAMPLES, PEER_SAMPLES, PEER_SHARE = 20_000, 2000, 200, 12, 4
+GENES, SETS, SAMPLES, PEER_SAMPLES, PEER_SETS = 20_000, 2000, 200, 12, 500
 CELL_TYPES = [f"type {number}" for number in range(22)]
 
 
@@ -79,12 +79,13 @@ def main() -> None:
         "".join(f"{gene}\t{value}\n" for gene, value in zip(genes, t, strict=True))
     )
     simulate_gene_sets(folder / "all.gmt", genes=genes, planted=genes[:100], sets=sets, largest=500, seed=0)
-    (folder / "some.gmt").write_text("\n".join((folder / "all.gmt").read_text().splitlines()[::PEER_SHARE]))
+    step = max(sets // PEER_SETS, 1)  # GSEApy needs 3 MiB for each set
+    (folder / "some.gmt").write_text("\n".join((folder / "all.gmt").read_text().splitlines()[::step]))
     simulate_signature(folder / "signature.txt", genes=genes, cell_types=CELL_TYPES, markers=25, seed=0)
     harness.call(our_enrichment, folder, "gsea")  # compiles the kernel, which is then cached on disk
 
     peers = {
-        "gsea": (f"GSEApy prerank, from one set in {PEER_SHARE}", PEER_SHARE),
+        "gsea": (f"GSEApy prerank, from one set in {step}", step),
         "ora": ("GSEApy enrich", 1),
     }
     for method, (name, share) in peers.items():

@@ -42,11 +42,11 @@ def our_elimination(file: str) -> float:
     return timed_fit(ForestRFE(), data[:, 1:], data[:, 0])
 
 
-def our_boruta(file: str) -> float:
+def our_boruta(file: str, trees: int) -> float:
     from modeling.signatures.boruta import Boruta
 
     with np.load(file) as data:
-        return timed_fit(Boruta(iterations=1, trees=BORUTA_TREES), data["x"], data["y"])
+        return timed_fit(Boruta(iterations=1, trees=trees), data["x"], data["y"])
 
 
 def our_ifs(genes: int) -> float:
@@ -82,7 +82,7 @@ def our_search(sites: int) -> float:
 
 
 def elimination(folder: Path, scale: float) -> None:
-    x, y = synthetic(217, max(3, round(28 * min(scale, 1))), 2, 28, 0.5)
+    x, y = synthetic(217, max(3, round(28 * scale)), 2, 28, 0.5)
     np.savetxt(folder / "rfe.csv", np.column_stack([y, x]), delimiter=",")
     peers = [
         (
@@ -105,9 +105,16 @@ def boruta(folder: Path, scale: float) -> None:
     genes, file = round(25_159 * scale), folder / "boruta.npz"
     x, y = synthetic(579, genes, 4, genes // 17, 0.4)
     np.savez(file, x=x.astype(np.float32), y=y)
-    peer = harness.call(boruta_py, file, BORUTA_TREES, 1, resources.threads(), python=harness.PEER_PYTHON)
-    job = f"Boruta, 579 x {genes:,}, one round of {BORUTA_TREES:,} trees"
-    harness.report(job, harness.call(our_boruta, file), [("BorutaPy", peer, 10)])
+    trees = BORUTA_TREES if scale <= 1 else BORUTA_TREES // 4  # BorutaPy holds trees times genes in memory
+    peer = harness.call(boruta_py, file, trees, 1, resources.threads(), python=harness.PEER_PYTHON)
+    job = f"Boruta, 579 x {genes:,}, one round of {trees:,} trees"
+    harness.report(job, harness.call(our_boruta, file, trees), [("BorutaPy", peer, 10)])
+
+
+def incremental_selection(scale: float) -> None:
+    genes = max(2, round(663 * scale))
+    plain = (f"SVC refitted, from {SIZES_TIMED * REFITS_TIMED} fits", harness.call(plain_ifs, genes), 10)
+    harness.report(f"IFS, 579 x {genes}, one core", harness.call(our_ifs, genes), [plain])
 
 
 def lupus(folder: Path) -> None:
@@ -145,15 +152,15 @@ def lupus(folder: Path) -> None:
 
 def main() -> None:
     folder, scale = harness.workspace("signatures"), harness.scale()
-    elimination(folder, scale)
+    if scale <= 1:  # an earlier selection bounds the genes that reach these two
+        elimination(folder, scale)
+        incremental_selection(scale)
     boruta(folder, scale)
-    genes, sites = max(2, round(663 * min(scale, 1))), round(485_577 * scale)
-    plain = (f"SVC refitted, from {SIZES_TIMED * REFITS_TIMED} fits", harness.call(plain_ifs, genes), 10)
-    harness.report(f"IFS, 579 x {genes}, one core", harness.call(our_ifs, genes), [plain])
+    sites = round(485_577 * scale)
     harness.report(
         f"S4 search, 55 x {sites:,}", harness.call(our_search, sites), [("a minute", harness.Cost(60, 0), 1)]
     )
-    if scale >= 1 and GEO.is_dir():
+    if scale == 1 and GEO.is_dir():
         lupus(folder)
 
 
