@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from genomics.expression.confounding import CrossTable
 from genomics.expression.linear_model import fit_genes, indicators
+from genomics.expression.long_form import row_blocks
 from warehouse.errors import InputError
 
 TOLERANCE = 1e-4
@@ -65,7 +66,7 @@ class ComBat(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             ]
             varies &= ~np.isnan(effects).any(axis=0)
             effects[:, ~varies] = 0
-            count, mean, squares, _ = _moments(X - kept @ effects, codes, len(sizes))
+            count, mean, squares, _ = _moments(X, codes, len(sizes), (kept, effects))
         self.corrected_ = at = varies & (squares.sum(axis=0) > 1e-20)
         if not at.any():
             return X, kept, effects
@@ -114,19 +115,33 @@ def _names(batch: Any, samples: int) -> np.ndarray:
     return names
 
 
-def _moments(X: np.ndarray, codes: np.ndarray, batches: int) -> tuple[np.ndarray, ...]:
-    """For each batch and gene: the values present, their mean, their squares about it, and if all are equal."""
+def _moments(
+    X: np.ndarray, codes: np.ndarray, batches: int, less: tuple[np.ndarray, np.ndarray] | None = None
+) -> tuple[np.ndarray, ...]:
+    """For each batch and gene: the values present, their mean, their squares about it, and if all are equal.
+
+    `less` is a design and its coefficients, whose product is first taken from `X`.
+    """
     count, mean, squares = (np.zeros((batches, X.shape[1])) for _ in range(3))
     for level in range(batches):
-        values = X[codes == level]
-        count[level], mean[level] = len(values), values.mean(axis=0)
-        gappy = np.flatnonzero(np.isnan(mean[level]))
-        count[level, gappy] = (~np.isnan(values[:, gappy])).sum(axis=0)
-        mean[level, gappy] = np.nansum(values[:, gappy], axis=0) / np.maximum(count[level, gappy], 1)
-        values -= mean[level]
-        values[:, gappy] = np.nan_to_num(values[:, gappy])
-        squares[level] = np.einsum("ij,ij->j", values, values)
+        rows = np.flatnonzero(codes == level)
+        for genes in row_blocks(X.shape[1], len(rows) * 8):  # small enough to stay in the processor's cache
+            values = X[rows, genes]
+            if less:
+                values -= less[0][rows] @ less[1][:, genes]
+            count[level, genes], mean[level, genes], squares[level, genes] = _centre(values)
     return count, mean, squares, squares <= count * (1e-13 * mean) ** 2
+
+
+def _centre(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Centre each column in place, and give its values present, their mean and their sum of squares."""
+    count, mean = np.full(values.shape[1], len(values)), values.mean(axis=0)
+    gappy = np.flatnonzero(np.isnan(mean))
+    count[gappy] = (~np.isnan(values[:, gappy])).sum(axis=0)
+    mean[gappy] = np.nansum(values[:, gappy], axis=0) / np.maximum(count[gappy], 1)
+    values -= mean
+    values[:, gappy] = np.nan_to_num(values[:, gappy])
+    return count, mean, np.einsum("ij,ij->j", values, values)
 
 
 def _shrink(

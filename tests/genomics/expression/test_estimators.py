@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from genomics.expression import long_form
 from genomics.expression.combat import ComBat
 from genomics.expression.limma import LimmaFilter, limma
 from genomics.expression.quantile import QuantileNormalizer
@@ -66,6 +67,14 @@ def test_combat_passes_through_genes_that_it_cannot_correct(keep_classes):
     np.testing.assert_allclose(
         corrected[:, 3:], ComBat(keep_classes=keep_classes).fit_transform(X[:, 3:], LABEL, BATCH)
     )
+
+
+def test_combat_is_the_same_in_blocks_of_a_few_genes(monkeypatch):
+    values = X.copy()
+    values[3, ::11] = np.nan
+    whole = ComBat(keep_classes=True).fit_transform(values, LABEL, BATCH)
+    monkeypatch.setattr(long_form, "BLOCK_CELLS", 450)
+    np.testing.assert_allclose(ComBat(keep_classes=True).fit_transform(values, LABEL, BATCH), whole)
 
 
 def test_combat_refuses_all_cases_in_one_batch():
