@@ -73,7 +73,8 @@ class Boruta(Selector):
         copied = np.resize(active, max(len(active), LEAST_SHADOWS))
         ranks = ranked.ranks[np.concatenate([copied, copied])]
         rng.permuted(ranks[len(copied) :], axis=1, out=ranks[len(copied) :])
-        both = Ranked(ranks, ranked.ordered[copied], ranked.labels)
+        whole = len(copied) == len(active) == len(ranked.ranks)  # as in the first rounds, which need no copy
+        both = Ranked(ranks, ranked.ordered if whole else ranked.ordered[copied], ranked.labels)
         pool = np.r_[: len(active), len(copied) : len(ranks)]
         trees = self.trees or int(TRIES_PER_FEATURE * math.sqrt(2 * len(active)) / self.max_depth)
         bags, seeds = draw_bags(ranked.labels, trees, rng, balanced=self.balanced), draw_seeds(trees, rng)
