@@ -1,9 +1,11 @@
 """What Dagster's UI shows of a step and of a version. Counts of patients pass the disclosure layer first."""
 
 import base64
+import io
 import os
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -36,6 +38,7 @@ _DECLARED = {
 """The tables whose columns do not depend on the data."""
 _SHOWN_COLUMNS = 5000
 _SHOWN_CHECKS = 100
+_THUMBNAIL_PIXELS = (720, 1440)
 _FIGURES = """
 SELECT evaluation, metric, printf('%.2f', value) || coalesce(printf(' (95%% CI %.2f to %.2f)', ci_low, ci_high), '')
 FROM ({rows}) WHERE metric = ? AND value IS NOT NULL
@@ -148,8 +151,18 @@ def plot_observations(step: Step, report: Version) -> list[dg.AssetObservation]:
     observations = []
     for model, plots in ReportFacts.of(report).key_plots.items() if step.stage == "reports" else ():
         paths = [report.directory / "reports" / plot for plot in plots]
-        images = [base64.b64encode(path.read_bytes()).decode() for path in paths if path.exists()]
+        images = [base64.b64encode(_thumbnail(path)).decode() for path in paths if path.exists()]
         markdown = "\n\n".join(f"![plot](data:image/png;base64,{image})" for image in images)
         key = dg.AssetKey(["models", str(step.study), model])
         observations.append(dg.AssetObservation(key, metadata={"plots": dg.MetadataValue.md(markdown)}))
     return observations
+
+
+def _thumbnail(path: Path) -> bytes:
+    """Dagster keeps two copies of each event, and a figure made for print is ten times this size."""
+    from PIL import Image
+
+    with Image.open(path) as figure:
+        figure.thumbnail(_THUMBNAIL_PIXELS)
+        figure.convert("RGB").quantize(64).save(small := io.BytesIO(), "png")
+    return small.getvalue()

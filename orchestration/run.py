@@ -20,22 +20,31 @@ def run(store: Store, studies: Sequence[str] = (), until: str | None = None) -> 
     project.settings.resources.apply()
     plan = project_plan(project, store)
     retire(store, plan.steps)
-    wanted, built = select(plan, studies, until), list[str]()
+    wanted, tried, succeeded = select(plan, studies, until), list[str](), True
     try:
-        # A new delivery can turn out to change a step that it was expected to spare, so look again.
-        while keys := [key for key in _out_of_date(plan, wanted) if key not in built]:
-            built += keys
-            if not _materialize(plan, keys):
-                raise _failure(plan, keys)
+        while keys := _next_wave(plan, wanted, tried):
+            tried += keys
+            succeeded &= _materialize(plan, keys)
     finally:
         refresh(store)
         data_docs.publish(store)
-    return built
+    if not succeeded:
+        raise _failure(plan, wanted)
+    return tried
 
 
-def _out_of_date(plan: Plan, wanted: list[str]) -> list[str]:
+def _next_wave(plan: Plan, wanted: list[str], tried: list[str]) -> list[str]:
+    """What is out of date and can be built now.
+
+    A new delivery can turn out to change a step that it was expected to spare. So whatever lies below a fresh
+    step that follows a stale one waits, until that step has been judged again.
+    """
     statuses = plan.statuses(wanted)
-    return [key for key in wanted if not statuses[key].current]
+    stale = [key for key in wanted if not statuses[key].current]
+    stopped = set(stale).intersection(tried)
+    spared = set(plan.below(stale)).difference(stale)
+    waiting = plan.below(stopped | spared)
+    return [key for key in stale if key not in waiting and key not in tried]
 
 
 def _materialize(plan: Plan, keys: list[str]) -> bool:
@@ -55,8 +64,7 @@ def _materialize(plan: Plan, keys: list[str]) -> bool:
         reconstructable_args=(str(plan.store.root),),
         reconstructor_working_directory=str(INSTALLED),
     )
-    between = set(plan.above(keys)).intersection(plan.below(keys))  # fresh steps among them keep the order
-    assets = selection(nodes(plan), between)
+    assets = selection(nodes(plan), keys)
     with open_instance(plan.store) as instance:
         with dg.execute_job(job, instance, asset_selection=assets, tags=process_tag(os.getpid())) as result:
             succeeded = result.success
