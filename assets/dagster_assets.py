@@ -1,7 +1,6 @@
 """Each step as an op that builds its Dagster assets, and the op that observes their sources."""
 
 import os
-import sys
 import time
 import traceback
 import warnings
@@ -14,6 +13,7 @@ from immunolake.assets.graph import Node, asset_specs, source_specs
 from immunolake.assets.records import DATA_VERSION, Event, Records
 from immunolake.expectations import data_docs, worker
 from immunolake.warehouse.errors import explain
+from immunolake.warehouse.progress import say
 from immunolake.warehouse.store.plan import Plan, describe_block
 from immunolake.warehouse.store.runner import run_step
 from immunolake.warehouse.store.step import Step
@@ -96,21 +96,21 @@ def _build(context: dg.AssetExecutionContext, plan: Plan, step: Step) -> str | N
 
     def progress(text: str) -> None:
         context.log.info(text)
-        print(f"  {step.key}: {text}", file=sys.stderr, flush=True)
+        say(f"  {step.key}: {text}")
 
     plan.store.notify = progress
     if step.gate:
         worker.prepare()
     started = time.perf_counter()
-    print(f"{step.key} ...", file=sys.stderr, flush=True)
+    say(f"{step.key} ...")
     try:
         version = run_step(plan, step.key, progress)
         data_docs.publish(plan.store)
     except Exception as error:
         if os.environ.get("IMMUNOLAKE_DEBUG"):
             traceback.print_exc()
-        print(f"{step.key} failed", file=sys.stderr, flush=True)
+        say(f"{step.key} failed")
         return str(explain(error, people=step.has_patient_rows))
     outcome = "blocked" if version.blocking() else "done"
-    print(f"{step.key} {outcome} in {time.perf_counter() - started:.1f} s", file=sys.stderr, flush=True)
+    say(f"{step.key} {outcome} in {time.perf_counter() - started:.1f} s")
     return describe_block(version) if version.blocking() else None

@@ -8,6 +8,7 @@ from immunolake.expectations.suites.features import cohort_suite, feature_suite
 from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.warehouse.errors import ConfigError
 from immunolake.warehouse.features.settings import EhrDesign, Features, Labs
+from immunolake.warehouse.spark.sharding import on_cluster
 from immunolake.warehouse.store.build import Build
 from immunolake.warehouse.store.inputs import Files
 from immunolake.warehouse.store.step import Step
@@ -27,12 +28,14 @@ def ehr_feature_steps(
     def build_cohort(build: Build) -> None:
         from immunolake.warehouse.features.staging import freeze_cohort
 
-        freeze_cohort(build, study, entry)
+        with on_cluster(build):
+            freeze_cohort(build, study, entry)
 
     def build_features(build: Build) -> None:
         from immunolake.modeling.ehr.extracts import freeze_features
 
-        freeze_features(build, study, features)
+        with on_cluster(build):
+            freeze_features(build, study, features)
 
     scores = score_steps(root, study, genotypes, features.genotypes)
     return [

@@ -18,6 +18,7 @@ from immunolake.warehouse.features.settings import EhrDesign
 from immunolake.warehouse.omop.settings import OmopSource
 from immunolake.warehouse.phenotypes.settings import Phenotype
 from immunolake.warehouse.settings import Settings
+from immunolake.warehouse.spark.settings import Spark, use_cluster
 
 
 def valid_name(name: str) -> str:
@@ -62,9 +63,12 @@ class Resources(Settings):
     """DuckDB spills to disk to stay within it, and Spark's heap is set from it."""
     parallel_steps: PositiveInt = 1
     """Above 1, each step runs in a process of its own."""
+    spark: Spark | None = None
+    """A cluster for cohorts, features and Hail. By default all runs on this machine."""
 
     def apply(self) -> None:
         """Hold this process and its children to one step's share."""
+        use_cluster(self.spark)
         resources.limit(
             threads=max(1, (self.threads or resources.cores()) // self.parallel_steps),
             memory_mib=int(self.memory_gb * 1024 / self.parallel_steps),

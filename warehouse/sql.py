@@ -7,13 +7,15 @@ import duckdb
 from immunolake.warehouse import resources
 
 
-def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
+def connect(
+    spill: Path | None = None, *, threads: int | None = None, memory_mib: int | None = None
+) -> duckdb.DuckDBPyConnection:
     """An in-memory database that downloads no extension, and spills to `spill` when memory runs out."""
     return duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
-            "threads": resources.threads(),
-            "memory_limit": f"{resources.memory_mib() // 2}MiB",  # the limit covers its buffers only
+            "threads": threads or resources.threads(),
+            "memory_limit": f"{(memory_mib or resources.memory_mib()) // 2}MiB",  # the limit covers its buffers only
             "temp_directory": str(spill or ""),
         }
     )

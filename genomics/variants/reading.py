@@ -9,7 +9,6 @@ from pathlib import Path
 
 from immunolake.genomics.variants import hla, listing
 from immunolake.genomics.variants.engines import hail, plink, vcf
-from immunolake.genomics.variants.engines.java import java_problem
 from immunolake.genomics.variants.gene_file import gene_spans
 from immunolake.genomics.variants.header import Header, read_header, require_distinct
 from immunolake.genomics.variants.inputs import data_paths, is_fileset, is_remote, matrix_metadata
@@ -18,6 +17,7 @@ from immunolake.genomics.variants.records import Panel, Place, Record
 from immunolake.genomics.variants.regions import Interval, Regions, marker_id, merged, resolve
 from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.warehouse.errors import ConfigError, ImmunolakeError, InputError
+from immunolake.warehouse.spark.java import java_problem
 
 MAX_BYTES_WITHOUT_REGIONS = 2**31
 _FEWEST_AUTOSOMES = 10
@@ -57,7 +57,7 @@ class Reading:
             hail.matrix_task(p, self.intervals, scratch / f"mt{n}", thin=self.thin)
             for n, p in enumerate(self.matrices)
         ]
-        hail.run_hail(vcfs + matrices, self.source.spark, scratch)
+        hail.run_hail(vcfs + matrices, self.source.cluster, scratch)
         panels = [matrix_panel(task, self.build) for task in matrices]
         for task, (samples, sets) in zip(vcfs, shards, strict=True):
             task.outcome()
@@ -168,11 +168,14 @@ def _engine(source: GenotypeSource, headers: Sequence[Header], hail_format: bool
         return "cyvcf2", "cyvcf2 reads the genotypes: it is the engine for imputed dosages."
     if source.engine == "cyvcf2":
         return "cyvcf2", "cyvcf2 reads the genotypes, as project.yaml asks."
-    if source.engine == "auto" and (source.spark is None or any(header.is_bcf for header in headers)):
+    if source.engine == "auto" and (source.cluster is None or any(header.is_bcf for header in headers)):
         return "cyvcf2", "cyvcf2 reads the genotypes: it is the faster engine for local VCF and BCF files."
     if problem := java_problem():
         return "cyvcf2", f"{problem}, so cyvcf2 reads the genotypes, with the same result."
-    return "hail", f"Hail reads the genotypes on {source.spark.master if source.spark else 'local Spark'}."
+    return (
+        "hail",
+        f"Hail reads the genotypes on {source.cluster.master if source.cluster else 'local Spark'}.",
+    )
 
 
 def _build(source: GenotypeSource, headers: Sequence[Header], folders: Sequence[Path]) -> str | None:

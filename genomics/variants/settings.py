@@ -7,30 +7,11 @@ from pydantic import Field, field_validator
 from immunolake.genomics.variants.loci import Assembly
 from immunolake.warehouse.read.settings import Csv
 from immunolake.warehouse.settings import Settings
+from immunolake.warehouse.spark.settings import Spark, project_cluster
 
 _BUILD_NAMES = dict.fromkeys(("grch37", "hg19", "b37", "37"), "GRCh37") | dict.fromkeys(
     ("grch38", "hg38", "b38", "38"), "GRCh38"
 )
-
-
-class Spark(Settings):
-    """A Spark cluster for Hail. A bare string is its master."""
-
-    master: str
-    """Its address, such as `spark://head:7077` or `yarn`."""
-    conf: dict[str, str] = Field(default_factory=dict)
-    """Spark properties, such as `spark.executor.memory`."""
-    tmp_dir: str | None = None
-    """A folder or bucket that every worker can write to. The default is inside the project."""
-
-    shorthand = "master"
-
-    @field_validator("conf", mode="before")
-    @classmethod
-    def _booleans(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {key: str(value).lower() if isinstance(value, bool) else value for key, value in given.items()}
 
 
 class GenotypeSource(Settings):
@@ -45,9 +26,9 @@ class GenotypeSource(Settings):
     min_quality: float = Field(default=0.3, ge=0, le=1)
     """The imputation quality (R2, DR2 or INFO) under which a site's calls are missing. Scores use every site."""
     engine: Literal["auto", "hail", "cyvcf2"] = "auto"
-    """`auto` takes cyvcf2 for local VCF and BCF, and Hail for its own formats or when `spark` is set."""
+    """`auto` takes cyvcf2 for local VCF and BCF, and Hail for its own formats or when there is a cluster."""
     spark: Spark | None = None
-    """The cluster that Hail runs on. The default is this machine."""
+    """The cluster that Hail runs on. The default is `resources.spark`, or else this machine."""
     genes: str | None = None
     """A GTF, GFF3 or BED file, for other names or spans than the bundled ones from Ensembl."""
     ancestry: str | None = None
@@ -58,6 +39,11 @@ class GenotypeSource(Settings):
     """How those tables are written, where a file does not show it."""
 
     shorthand = "path"
+
+    @property
+    def cluster(self) -> Spark | None:
+        """Where Hail runs, if not on this machine."""
+        return self.spark or project_cluster()
 
     @field_validator("build", mode="before")
     @classmethod

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_limits
 
-from immunolake.warehouse import resources
+from immunolake.warehouse import progress, resources
 
 _FIT_COPIES = 4  # a fit holds about this many copies of its matrix, counting its inner folds
 
@@ -23,10 +23,13 @@ def run_all[Job, Result](
     """The result of each job, in order, running no more at once than half of the memory limit holds."""
     listed = list(jobs)
     workers = min(resources.threads(), len(listed), (resources.memory_mib() << 19) // max(bytes_each, 1))
-    if workers < 2 or getattr(_this_thread, "is_worker", False):
+    if len(listed) < 2 or getattr(_this_thread, "is_worker", False):
         return [work(job) for job in listed]
+    if workers < 2:
+        return [work(job) for job in progress.each("fitting", listed)]
     with ThreadPoolExecutor(workers, initializer=_mark_worker) as pool:
-        return list(pool.map(work, listed))
+        results = pool.map(work, listed)
+        return [next(results) for _ in progress.each("fitting", listed)]
 
 
 def fit_all[Job, Result](

@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 from immunolake.warehouse.cohorts.deaths import deaths_sql
 from immunolake.warehouse.cohorts.domains import DOMAINS, IS_CLINICAL
 from immunolake.warehouse.cohorts.people import people_sql
+from immunolake.warehouse.shards import by_person
 
 _NEVER = date(2999, 1, 1)
 """No shift of dates reaches this far."""
@@ -38,8 +39,10 @@ def open_periods(db: DuckDBPyConnection) -> int:
 def last_possible_day(db: DuckDBPyConnection) -> date:
     """Today, unless the dates were shifted into the future as MIMIC's are. Any later one is a placeholder."""
     today = date.today()
+    counts = f"""SELECT count(*) FILTER (day > DATE '{today}') AS future, count(*) AS records, max(day) AS latest
+        FROM ({_records()}) WHERE day < DATE '{_NEVER}'"""
     [(future, latest)] = db.sql(
-        f"SELECT avg((day > DATE '{today}')::INT), max(day) FROM ({_records()}) WHERE day < DATE '{_NEVER}'"
+        f"SELECT sum(future) / nullif(sum(records), 0), max(latest) FROM ({by_person(db, counts)})"
     ).fetchall()
     return today if (future or 0) < _SHIFTED_SHARE else date(latest.year + _SHIFTED_REACH_YEARS, 12, 31)
 
@@ -108,14 +111,15 @@ def _derived(db: DuckDBPyConnection, possible: date, latest_end: date | None) ->
     """
     usual_gap = "(last_day - first_day) / nullif(days - 1, 0)"
     silence = f"least(greatest({_USUAL_GAPS} * {usual_gap}, {_LEAST_SILENCE}), {_MOST_SILENCE})::INT"
-    latest_death = f"SELECT max(death_date) FROM ({deaths_sql(db)}) WHERE death_date <= DATE '{possible}'"
+    recorded = f"""SELECT person_id, day FROM ({_records()}) JOIN ({people_sql(db)}) USING (person_id)
+        WHERE day BETWEEN coalesce(born, DATE '1900-01-02') AND DATE '{possible}'"""
+    latest = f"""SELECT max(day) AS day FROM ({recorded})
+        UNION ALL SELECT max(death_date) FROM ({deaths_sql(db)}) WHERE death_date <= DATE '{possible}'"""
+    [(last,)] = db.sql(f"SELECT max(day) FROM ({by_person(db, latest)})").fetchall()
     return f"""
-        SELECT person_id, first_day, least(
-            last_day + {silence},
-            greatest(max(last_day) OVER (), ({latest_death}), DATE '{latest_end or date.min}')
-        ) AS last_day
+        SELECT person_id, first_day,
+            least(last_day + {silence}, DATE '{max(last or date.min, latest_end or date.min)}') AS last_day
         FROM (
             SELECT person_id, min(day) AS first_day, max(day) AS last_day, count(*) AS days
-            FROM (SELECT DISTINCT * FROM ({_records()})) JOIN ({people_sql(db)}) USING (person_id)
-            WHERE day BETWEEN coalesce(born, DATE '1900-01-02') AND DATE '{possible}' GROUP BY person_id
+            FROM (SELECT DISTINCT * FROM ({recorded})) GROUP BY person_id
         )"""

@@ -13,6 +13,7 @@ from immunolake.warehouse.cohorts.people import age_sql, people_sql
 from immunolake.warehouse.cohorts.periods import periods_sql
 from immunolake.warehouse.cohorts.settings import Cohort, Outcome
 from immunolake.warehouse.errors import ConfigError
+from immunolake.warehouse.shards import by_person
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,11 @@ def select_cohort(
     """
     criteria = _criteria(definition, required)
     first_failed = " ".join(f"WHEN ({test}) IS NOT TRUE THEN {n}" for n, test in enumerate(criteria.values()))
-    everyone = db.sql(
-        f"""SELECT person_id, index_date, label, event, duration_days, 1::DOUBLE AS weight, entry_days, died,
+    judged = f"""SELECT person_id, index_date, label, event, duration_days, 1::DOUBLE AS weight, entry_days, died,
             unconfirmed,
             CASE {first_failed} ELSE {len(criteria)} END AS passed
-        FROM ({_follow_up(db, definition)}) AS candidate ORDER BY person_id"""
-    ).pl()
+        FROM ({_follow_up(db, definition)}) AS candidate"""
+    everyone = db.sql(f"FROM ({by_person(db, judged)}) ORDER BY person_id").pl()
     remaining = [(name, int((everyone["passed"] > n).sum())) for n, name in enumerate(criteria)]
     cohort = everyone.filter(pl.col("passed") == len(criteria)).drop("passed")
     return cohort, [("In the extract", len(everyone)), *remaining]

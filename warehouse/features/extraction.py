@@ -21,6 +21,7 @@ from immunolake.warehouse.features.draft import Draft
 from immunolake.warehouse.features.groups import define_features, fill_values
 from immunolake.warehouse.features.lab_results import result_dates
 from immunolake.warehouse.features.spec import EDITION, Spec
+from immunolake.warehouse.shards import by_person
 
 VALUES = "feature_values"
 """The temporary table that `compute` fills: place, slot, value, category and latest."""
@@ -63,12 +64,10 @@ def _local_features(db: DuckDBPyConnection, spec: Spec) -> Spec:
 def freeze(resolver: Resolver, spec: Spec, members: pl.DataFrame) -> tuple[Spec, dict[str, pl.DataFrame]]:
     """Decide the columns and units of a spec that has only a cohort and settings. Also gives the inputs."""
     _store(resolver.db, "members", members.select("person_id"))
-    resolver.db.execute(
-        f"""CREATE OR REPLACE TEMP TABLE indexed AS
-        SELECT person_id, index_date - {spec.settings.gap_days} AS cutoff,
+    indexed = f"""SELECT person_id, index_date - {spec.settings.gap_days} AS cutoff,
             person_id IN (FROM members) AS member
         FROM ({index_sql(spec.cohort)})"""
-    )
+    resolver.db.execute(f"CREATE OR REPLACE TEMP TABLE indexed AS {by_person(resolver.db, indexed)}")
     draft = Draft(resolver.db, spec.settings, resolver)
     spec = replace(spec, features=define_features(draft), labs=draft.labs, edition=EDITION)
     return replace(spec, site_concepts=site_concepts.meanings(resolver.db, spec)), draft.inputs

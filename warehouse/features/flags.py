@@ -7,6 +7,7 @@ from immunolake.warehouse.cohorts.domains import DOMAINS
 from immunolake.warehouse.features.draft import Draft
 from immunolake.warehouse.features.settings import FLAG_GROUPS
 from immunolake.warehouse.features.spec import Feature, Spec, inline, slug
+from immunolake.warehouse.shards import by_person
 
 
 def define(draft: Draft) -> list[Feature]:
@@ -33,10 +34,9 @@ def define(draft: Draft) -> list[Feature]:
 
 def _recorded(db: DuckDBPyConnection, group: str, name: str) -> list[Feature]:
     domain = DOMAINS[name]
-    rows = db.sql(
-        f"""SELECT DISTINCT {domain.concept} FROM {domain.rows} JOIN indexed USING (person_id)
-        WHERE member AND {domain.date} <= cutoff AND {domain.concept} <> 0 ORDER BY 1"""
-    ).fetchall()
+    seen = f"""SELECT DISTINCT {domain.concept} FROM {domain.rows} JOIN indexed USING (person_id)
+        WHERE member AND {domain.date} <= cutoff AND {domain.concept} <> 0"""
+    rows = db.sql(f"SELECT DISTINCT * FROM ({by_person(db, seen)}) ORDER BY 1").fetchall()
     names = concept_names(db, [concept for (concept,) in rows])
     return [
         Feature(

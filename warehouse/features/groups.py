@@ -7,10 +7,11 @@ date of the latest record that fed the value.
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from duckdb import DuckDBPyConnection
 
+from immunolake.warehouse import progress, shards
 from immunolake.warehouse.errors import ConfigError
 from immunolake.warehouse.features import (
     comorbidity,
@@ -74,21 +75,29 @@ def fill_values(
     db.execute(
         f"CREATE OR REPLACE TEMP TABLE {table} (place INT, slot INT, value DOUBLE, category TEXT, latest DATE)"
     )
-    for query in _queries(db, spec):
-        if isinstance(query, str):
-            db.execute(f"INSERT INTO {table} {head} {_typed(query)}")
-            continue
-        if callable(query):
-            for part in query(f"{head} FROM asked"):
-                db.execute(f"INSERT INTO {table} {_typed(part)}")
-            continue
+    for query in progress.each("features", _queries(db, spec)):
+        for part in _parts(db, head, query):
+            db.execute(f"INSERT INTO {table} {part}")
+
+
+def _parts(db: DuckDBPyConnection, head: str, query: str | Summary | Procedure) -> Iterator[str]:
+    """Queries for a group's values, each of which is run before the next is asked for."""
+    if callable(query):  # a user's SQL may compare people, so it is never split
+        yield from map(_typed, query(f"{head} FROM asked"))
+    elif isinstance(query, str) or shards.are_used(db):
+        yield shards.by_person(db, f"{head} {_typed(_whole(query))}")
+    else:
         db.execute(f"CREATE OR REPLACE TEMP TABLE all_rows AS {head} {query.rows}")
         rows, places = db.sql("SELECT count(*), coalesce(max(place), 0) + 1 FROM all_rows").fetchall()[0]
         step = math.ceil(places / min(1 + rows // _ROWS_AT_ONCE, _MOST_BATCHES))
         for first in range(0, places, step):
             batch = f"FROM all_rows WHERE place >= {first} AND place < {first + step}"
-            db.execute(f"INSERT INTO {table} WITH many AS ({batch}) {_typed(query.summary)}")
+            yield f"WITH many AS ({batch}) {_typed(query.summary)}"
         db.execute("DROP TABLE all_rows")
+
+
+def _whole(query: str | Summary) -> str:
+    return query if isinstance(query, str) else f"WITH many AS ({query.rows}) {query.summary}"
 
 
 def macro_sql(db: DuckDBPyConnection, spec: Spec, name: str, inputs: Mapping[str, str]) -> str:
@@ -98,11 +107,7 @@ def macro_sql(db: DuckDBPyConnection, spec: Spec, name: str, inputs: Mapping[str
             SELECT DISTINCT person_id::BIGINT AS person_id, index_date::DATE AS index_date
             FROM query_table(people_table)
         ) SEMI JOIN omop.person USING (person_id) WHERE index_date IS NOT NULL"""
-    values = " UNION ALL ".join(
-        _typed(query if isinstance(query, str) else f"WITH many AS ({query.rows}) {query.summary}")
-        for query in _queries(db, spec)
-        if not callable(query)
-    )
+    values = " UNION ALL ".join(_typed(_whole(query)) for query in _queries(db, spec) if not callable(query))
     columns = (
         (slot, each.name, int(each.zero_when_absent))
         for slot, each in enumerate(spec.features)

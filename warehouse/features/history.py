@@ -13,6 +13,7 @@ from immunolake.warehouse.features.draft import Draft
 from immunolake.warehouse.features.history_settings import History
 from immunolake.warehouse.features.lab_results import is_placeholder
 from immunolake.warehouse.features.spec import EDITION, Feature, Spec, inline, slug
+from immunolake.warehouse.shards import by_person
 
 _RANGES = {
     "below": "value_as_number < range_low",
@@ -97,11 +98,10 @@ def _rolls_up(entry: History) -> bool:
 
 def _targets(draft: Draft, key: str, entry: History) -> dict[int, int]:
     """Each concept that gets columns, and the fewest days from a member's record of it to their cutoff."""
+    seen = f"""SELECT concept, min(ago) AS ago FROM ({_known(entry, None, "indexed", EDITION)})
+        WHERE member GROUP BY concept"""
     rows = draft.db.sql(
-        f"""WITH seen AS (
-            SELECT concept, min(ago) AS ago FROM ({_known(entry, None, "indexed", EDITION)})
-            WHERE member GROUP BY concept
-        )
+        f"""WITH seen AS ({by_person(draft.db, seen)})
         SELECT target, min(ago), bool_or(target <> concept) FROM ({hierarchy.rolled_up(entry.split, "seen")})
         GROUP BY target ORDER BY target"""
     ).fetchall()

@@ -10,6 +10,7 @@ from immunolake.warehouse.features.analytes import ANALYTES, FAR_BELOW_999, can_
 from immunolake.warehouse.features.settings import Labs
 from immunolake.warehouse.features.spec import EDITION, Spec
 from immunolake.warehouse.omop.tables import cdm_columns
+from immunolake.warehouse.shards import by_person
 
 _NINES = [10**digits - 1 for digits in range(3, 11)]
 _SENTINELS = _NINES[1:] + [-nines for nines in _NINES]  # 999 is a real platelet count
@@ -104,7 +105,7 @@ def wanted_labs(db: DuckDBPyConnection, recorded: set[int], labs: Labs) -> set[i
 
 def result_dates(db: DuckDBPyConnection, labs: Labs | None) -> str:
     """person_id and day of every lab result, of the study's specimens if it names some."""
-    rows = db.sql("SELECT DISTINCT measurement_concept_id FROM omop.measurement").fetchall()
+    rows = db.sql(by_person(db, "SELECT DISTINCT measurement_concept_id FROM omop.measurement")).fetchall()
     recorded = {concept for (concept,) in rows if concept}
     names, wanted = concept_names(db, recorded), "true"
     if labs and labs.specimens:

@@ -15,6 +15,7 @@ from immunolake.warehouse.features.lab_results import frozen_results, results_sq
 from immunolake.warehouse.features.spec import EDITION, LabScale, Spec
 from immunolake.warehouse.features.unit_spellings import respelled
 from immunolake.warehouse.features.units import UNIT_CONCEPTS, Substance, conversion, parse_unit, unit_text
+from immunolake.warehouse.shards import by_person
 
 _STEPS = 16
 """Magnitudes are summed as whole steps, this many to a doubling, so that row order cannot change the sum."""
@@ -54,16 +55,14 @@ class Recorded:
 
 def tally(db: DuckDBPyConnection) -> None:
     """Sum up all measurements in one scan, as the table `lab_tally`. Later rows only add spellings to it."""
-    db.execute(
-        f"""CREATE OR REPLACE TEMP TABLE lab_tally AS
-        SELECT concept_id, unit_concept_id, unit_source_value, answer, wording, placeholder, bound,
+    counts = f"""SELECT concept_id, unit_concept_id, unit_source_value, answer, wording, placeholder, bound,
             number < 0 AS negative,
             CASE WHEN day <= cutoff THEN member END AS member, count(*) AS n,
             sum(CASE WHEN number <> 0 AND day <= cutoff AND NOT placeholder
                 THEN (log2(abs(number)) * {_STEPS})::INT END) AS magnitude,
             count(nullif(number, 0)) AS nonzero, min(number) AS least, max(number) AS greatest
         FROM ({results_sql()}) LEFT JOIN indexed USING (person_id) WHERE concept_id IS NOT NULL GROUP BY ALL"""
-    )
+    db.execute(f"CREATE OR REPLACE TEMP TABLE lab_tally AS {by_person(db, counts)}")
 
 
 def tallied_units(db: DuckDBPyConnection) -> list[Recorded]:

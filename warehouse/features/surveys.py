@@ -19,6 +19,7 @@ from immunolake.warehouse.features.survey_concepts import (
     SELF_ANSWERS,
 )
 from immunolake.warehouse.omop.tables import cdm_columns
+from immunolake.warehouse.shards import by_person
 from immunolake.warehouse.sql import literal
 
 _NO_SIGN, _OPEN, _NO, _YES = range(4)
@@ -57,12 +58,13 @@ def define(draft: Draft) -> list[Feature]:
     if not named:
         return []
     rows = _rows({slot: question.questions for slot, question in enumerate(named.values())}, EDITION)
-    db.execute(
-        f"""CREATE OR REPLACE TEMP TABLE survey_tally AS
-        SELECT slot, answer, text, number IS NOT NULL AS numeric,
+    counts = f"""SELECT slot, answer, text, number IS NOT NULL AS numeric,
             CASE WHEN number < 0 THEN number END AS negative, number NOT IN (-1, 0, 1) AS beyond_one,
             count(*) FILTER (day <= cutoff) AS known
         FROM ({rows}) LEFT JOIN indexed USING (person_id) GROUP BY ALL"""
+    db.execute(
+        f"""CREATE OR REPLACE TEMP TABLE survey_tally AS
+        SELECT * EXCLUDE (known), sum(known) AS known FROM ({by_person(db, counts)}) GROUP BY ALL"""
     )
     tallied = {concept for (concept,) in db.sql("SELECT DISTINCT answer FROM survey_tally").fetchall()}
     names = concept_names(db, (tallied - {None}).union(*(each.questions for each in named.values())))

@@ -81,6 +81,14 @@ class Build:
         self._reads_all |= key in self._by_table
         return {version.key: version for version in self._ancestors}[key]
 
+    def parts(self, table: str) -> list[Path]:
+        """The files behind a table of `db`."""
+        return [part for version in [*self._ancestors, self.staged] for part in version.parts(table)]
+
+    def rows_above(self) -> int:
+        """The rows of all the tables above, as a measure of the work."""
+        return sum(table["rows"] for version in self._ancestors for table in version.tables.values())
+
     def tables_read(self) -> list[str] | None:
         """Those whose files DuckDB has opened, of the parents that are several tables. None stands for all."""
         if self._reads_all:

@@ -1,29 +1,25 @@
 """Reading through Hail, which runs in a child process so that its JVM ends with the job."""
 
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 import numpy as np
 
-from immunolake.genomics.variants.engines.java import NEWEST, OLDEST, java_problem
 from immunolake.genomics.variants.engines.sample_fields import FIELDS, apply_fields, fields_that_count
 from immunolake.genomics.variants.header import Header, minimal_header
 from immunolake.genomics.variants.records import Record, Variant, parse_call
 from immunolake.genomics.variants.regions import Interval
-from immunolake.genomics.variants.settings import Spark
 from immunolake.warehouse import resources
 from immunolake.warehouse.errors import ImmunolakeError, InputError
+from immunolake.warehouse.spark.java import NEWEST, OLDEST, java_problem
+from immunolake.warehouse.spark.settings import Spark
 
-LOOPBACK = "127.0.0.1"
 _SUFFIXES = {"none": ".vcf", "gzip": ".vcf.gz", "bgzip": ".vcf.bgz"}
-_SMALLEST_HEAP_MIB = 600
 _SHORT_JOB_BYTES = 2**21
 
 
@@ -113,21 +109,12 @@ def run_hail(tasks: Sequence[Task], spark: Spark | None, scratch: Path) -> None:
     """Do all tasks in one JVM. Its logs and temporary files stay in `scratch`."""
     if problem := java_problem():
         raise ImmunolakeError(f"{problem}. Install one of those, or set JAVA_HOME to it.")
-    master = spark.master if spark else f"local[{resources.threads()}]"
-    on_this_machine = master.startswith("local") or urlsplit(master).hostname in (LOOPBACK, "localhost")
-    conf = {
-        "spark.ui.enabled": "false",
-        "spark.driver.memory": f"{max(resources.memory_mib() // 2, _SMALLEST_HEAP_MIB)}m",
-        "spark.driver.extraJavaOptions": _java_options(tasks),
-    }
-    environment = dict(os.environ, TMPDIR=str(scratch))
-    if on_this_machine:
-        conf |= {"spark.driver.bindAddress": LOOPBACK, "spark.driver.host": LOOPBACK}
-        environment["SPARK_LOCAL_IP"] = LOOPBACK
+    spark = spark or Spark(master=f"local[{resources.threads()}]")
+    environment = spark.driver_environment() | {"TMPDIR": str(scratch)}
     job = {
-        "master": master,
-        "conf": conf | (spark.conf if spark else {}),
-        "tmp_dir": (spark and spark.tmp_dir) or f"file://{scratch}",
+        "master": spark.master,
+        "conf": {"spark.driver.extraJavaOptions": _java_options(tasks)} | spark.driver_conf(),
+        "tmp_dir": spark.tmp_dir or f"file://{scratch}",
         "tasks": [asdict(task) for task in tasks],
     }
     (scratch / "job.json").write_text(json.dumps(job, default=str))
@@ -146,8 +133,8 @@ def run_hail(tasks: Sequence[Task], spark: Spark | None, scratch: Path) -> None:
             (line for line in reversed(said) if "Error" in line or "Exception" in line), "it was killed"
         )
         raise ImmunolakeError(
-            f"Hail did not run on {master}: {cause.strip()[:200]}\n"
-            f"Check that Java is version {OLDEST} to {NEWEST}, and sources.genotypes.spark in project.yaml."
+            f"Hail did not run on {spark.master}: {cause.strip()[:200]}\n"
+            f"Check that Java is version {OLDEST} to {NEWEST}, and the `spark` key in project.yaml."
         )
 
 

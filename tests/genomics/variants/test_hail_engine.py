@@ -2,17 +2,13 @@
 
 import gzip
 import json
-import os
-import socket
 import subprocess
 import sys
-import time
-from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from benchmarks._spark import standalone
 from immunolake.assets.genotypes import genotype_step
 from immunolake.genomics.variants.engines import hail as hail_engine
 from immunolake.genomics.variants.facts import GenotypeFacts
@@ -185,37 +181,8 @@ def test_the_jvm_listens_on_loopback_alone(folder):
 
 @pytest.fixture
 def cluster(tmp_path):
-    """A standalone master and two workers of one core each."""
-    home = Path(find_spec("pyspark").origin).parent
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    master, log = f"spark://127.0.0.1:{port}", tmp_path / "master.log"
-    environment = os.environ | {"SPARK_HOME": str(home), "SPARK_DAEMON_MEMORY": "256m"}
-
-    def launch(kind, *arguments, output):
-        command = [home / "bin" / "spark-class", f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1"]
-        file = stack.enter_context(output.open("w"))
-        process = subprocess.Popen(
-            [*command, "--webui-port", "0", *arguments], env=environment, stdout=file, stderr=file
-        )
-        stack.enter_context(process)
-        stack.callback(process.terminate)
-
-    def wait_for(text, times):
-        deadline = time.monotonic() + 180
-        while log.read_text().count(text) < times:
-            assert time.monotonic() < deadline, log.read_text()
-            time.sleep(0.1)
-
-    with ExitStack() as stack:
-        launch("master.Master", "--port", str(port), output=log)
-        wait_for("ALIVE", 1)
-        for work in (tmp_path / "worker1", tmp_path / "worker2"):
-            launch(
-                "worker.Worker", "-c", "1", "-m", "1g", "-d", work, master, output=work.with_suffix(".log")
-            )
-        wait_for("Registering worker", 2)
-        yield master
+    with standalone(tmp_path, 2) as started:
+        yield started.master
 
 
 def test_a_standalone_cluster_gives_the_same_table(cluster, store, tmp_path):

@@ -1,4 +1,4 @@
-"""Whether Hail has a Java to run on."""
+"""Whether Spark and Hail have a Java to run on."""
 
 import os
 import re
@@ -9,12 +9,12 @@ from pathlib import Path
 OLDEST, NEWEST = 17, 21
 
 
-def java_problem() -> str | None:
-    """Why Hail cannot run, as a clause, or None if it can."""
+def java_problem(needed_by: str = "Hail") -> str | None:
+    """Why they cannot run, as a clause, or None if it can."""
     found = _java_version()
     if found and OLDEST <= found <= NEWEST:
         return None
-    return f"Hail needs Java {OLDEST} to {NEWEST}, and {f'Java {found}' if found else 'no Java'} was found"
+    return f"{needed_by} needs Java {OLDEST} to {NEWEST}, and {f'Java {found}' if found else 'no Java'} was found"
 
 
 def _java_version() -> int | None:

@@ -1,0 +1,54 @@
+"""Marks the queries that can run on any share of the people, which is all that Spark needs to know.
+
+Each row of such a query rests on one person's records, or is a partial count that its reader adds up. Anything
+else that spans people, such as the extract's last day, is worked out first and written into the query.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from duckdb import DuckDBPyConnection
+
+
+class Runner(Protocol):
+    """Runs a query on each shard of a connection's tables."""
+
+    def rows(self, query: str, keep_as: str | None = None) -> str:
+        """A query for the rows of all shards. With `keep_as`, each shard also keeps its own under that name."""
+
+
+_runners: dict[DuckDBPyConnection, Runner] = {}
+
+
+@contextmanager
+def running_on(db: DuckDBPyConnection, runner: Runner) -> Iterator[None]:
+    """Send the marked queries of `db` to a runner."""
+    _runners[db] = runner
+    try:
+        yield
+    finally:
+        del _runners[db]
+
+
+def are_used(db: DuckDBPyConnection) -> bool:
+    """Whether the marked queries of `db` run elsewhere."""
+    return db in _runners
+
+
+def by_person(db: DuckDBPyConnection, query: str) -> str:
+    """A query for the same rows, in any order. A group or a distinct value comes once from each shard."""
+    return _runners[db].rows(query) if are_used(db) else query
+
+
+def keep_by_person(db: DuckDBPyConnection, name: str, query: str) -> None:
+    """The same as a temporary table, which later marked queries can read even if it has no person_id."""
+    if are_used(db):
+        db.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS {_runners[db].rows(query, name)}")
+    else:
+        db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
+
+
+def drop_kept(db: DuckDBPyConnection, name: str) -> None:
+    """Free what `keep_by_person` made."""
+    db.execute(f"DROP {'VIEW' if are_used(db) else 'TABLE'} {name}")
