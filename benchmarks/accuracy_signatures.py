@@ -19,7 +19,10 @@ def on_noise(name: str, seeds: int) -> None:
         samples = noise(seed)
         trainer = Trainer(method_for(name, getattr(SignatureModels(), name), seed), study_of(samples), None)
         measured = Measured(
-            cross_validate(trainer, samples, outer_folds(trainer, samples, 5)), trainer.study.classes
+            cross_validate(
+                trainer, samples, outer_folds(samples, trainer.study.classes, 5, trainer.method.seed)
+            ),
+            trainer.study.classes,
         )
         found.append([row["value"] for row in measured.batch_metrics()])
     (alone, auc, within), error = np.mean(found, axis=0), np.std(found, axis=0) / np.sqrt(seeds)

@@ -77,7 +77,7 @@ def main() -> None:
             quicker = {"repeats": 1, "trees": 200} if procedure == "paper" else {}
             options = getattr(SignatureModels(), name).model_copy(update={"procedure": procedure} | quicker)
             trainer = Trainer(method_for(name, options, trial), replace(study, genes=genes), None)
-            half = outer_folds(trainer, samples, 2)[0]
+            half = outer_folds(samples, trainer.study.classes, 2, trainer.method.seed)[0]
             model, case = trainer.fit(samples.take(~half)).model, samples.label[half] == "SLE"
             unseen = np.full(len(case), "")
             for platform, values in platforms(samples.values[half], case, np.random.default_rng(trial)):

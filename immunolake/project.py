@@ -87,6 +87,12 @@ class Project:
 
         return load_classifier(stored.directory)
 
+    def evaluate(self, study: str, estimator: Any, *, form: Form = "polars") -> Any:
+        """A scikit-learn classifier's rows of results.metrics, on the study's own folds and weights."""
+        from immunolake.evaluation import evaluate
+
+        return _as(form, evaluate(self._store, study, estimator))
+
     def score(
         self, study: str, source: Location | None = None, *, form: Form = "polars", **options: Any
     ) -> Any:

@@ -61,9 +61,9 @@ def write_people(root: Path, *, people: int, sequenced: int) -> dict[str, Any]:
     """Write an OMOP extract and a VCF, in which cases were sequenced more often, and return their sources."""
     import numpy as np
 
-    from immunolake.genomics.variants.engines.java import java_problem
     from immunolake.simulate.ehr import simulate_ehr
     from immunolake.simulate.genotypes import simulate_genotypes
+    from immunolake.warehouse.spark.java import java_problem
 
     genotypes = simulate_genotypes(people=people, seed=0, ratios=LOG_HAZARD_RATIOS)
     truth = simulate_ehr(

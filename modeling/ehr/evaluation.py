@@ -11,7 +11,7 @@ from immunolake.modeling.ehr import drift, tables
 from immunolake.modeling.ehr.comparisons import ModelInputs, Study
 from immunolake.modeling.ehr.nested import Nested, Scored
 from immunolake.modeling.ehr.people import SUBGROUPS, People
-from immunolake.modeling.result_rows import ResultRows
+from immunolake.modeling.result_rows import ResultRows, Row
 from immunolake.modeling.tables import BREAKDOWNS, METRICS, PREDICTIONS, SIGNATURES
 from immunolake.modeling.validation.bootstrap import Statistics, difference
 from immunolake.modeling.validation.censoring import Censoring
@@ -49,11 +49,13 @@ def record(
     known = ~np.isnan(scored.label)
     weights = {"person_id": scored.people["person_id"][known], "weight": scored.weight[known]}
     results.add(tables.WEIGHTS, weights, **key)
-    if (
-        len(np.unique(scored.label[scored.weight > 0])) < 2
-    ):  # the other class was censored, or was never exported
-        names = ("sensitivity", "specificity")
-    results.add(METRICS, scored.metrics(names=names), **key)
+    results.add(METRICS, metrics_of(scored, names), **key)
+
+
+def metrics_of(scored: Scored, names: Collection[str] | None = None) -> list[Row]:
+    """Those that are defined. A class may be absent because it was censored, or was never exported."""
+    both = len(np.unique(scored.label[scored.weight > 0])) > 1
+    return scored.metrics(names=names if both else ("sensitivity", "specificity"))
 
 
 def record_whole(

@@ -72,7 +72,7 @@ class StudyRun:
             self._final()
             for name, samples in self.validations.items():
                 self._validate(name, samples)
-            folds = outer_folds(self.trainer, self.train, self.evaluation.folds)
+            folds = self._folds(self.train)
             self._nested(folds)
             self._leave_series_out()
             if self.evaluation.paper_protocol:
@@ -86,6 +86,9 @@ class StudyRun:
     def metrics(self, evaluation: str) -> dict[str, Row]:
         """An evaluation's rows of results.metrics, by metric."""
         return {row["metric"]: row for row in self.results.rows[METRICS] if row["evaluation"] == evaluation}
+
+    def _folds(self, samples: Samples) -> list[np.ndarray]:
+        return outer_folds(samples, self.study.classes, self.evaluation.folds, self.evaluation.seed)
 
     def _require_subjects(self, samples: Samples, purpose: str, remedy: str) -> None:
         counts = subjects_by_class(samples, self.study.classes)
@@ -225,9 +228,7 @@ class StudyRun:
         for number in range(1, total + 1):
             self.progress(f"label permutation {number} of {total}")
             samples = shuffled(self.train, np.random.default_rng([self.evaluation.seed, 2, number]))
-            scored = cross_validate(
-                self.trainer, samples, outer_folds(self.trainer, samples, self.evaluation.folds)
-            )
+            scored = cross_validate(self.trainer, samples, self._folds(samples))
             aucs.append(Measured(scored, self.study.classes).auc())
         self.results.add(
             tables.PERMUTATIONS, ({"permutation": at, "auc": auc} for at, auc in enumerate(aucs, 1))
@@ -257,7 +258,8 @@ class StudyRun:
         method = self.trainer.method.for_refit(self.model.classifier)
         trainer = replace(self.trainer, method=method, fixed=tuple(self.model.signature))
         self._record(
-            evaluation, cross_validate(trainer, samples, outer_folds(trainer, samples, self.evaluation.folds))
+            evaluation,
+            cross_validate(trainer, samples, self._folds(samples)),
         )
         coefficients = trainer.fit(samples).trace.rows[tables.FACTOR_COEFFICIENTS]
         pooled = (row for row in coefficients if row["cohort"] == POOLED)

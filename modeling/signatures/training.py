@@ -38,13 +38,9 @@ class Trainer:
     study: ExpressionData
     fixed: tuple[str, ...] | None
 
-    def labels(self, samples: Samples) -> np.ndarray:
-        """Each sample's class, as its position in the study's list."""
-        return (samples.label[:, None] == np.array(self.study.classes)).argmax(axis=1)
-
     def scaler(self) -> Any:
-        """Betas are shares, which mean the same on any platform, and are left as they are."""
-        if len(self.study.genes) < LEAST_BACKGROUND or self.study.scale == "beta":
+        """What scales each sample alone, if anything does."""
+        if not can_be_ranked(self.study):
             return None
         kind = WithinSampleScale if self.method.portable else self.method.paper_scaler
         return kind and kind()
@@ -60,7 +56,7 @@ class Trainer:
 
     def fit_sizes(self, samples: Samples, sizes: Sequence[int | None], *, leaking: bool = False) -> list[Fit]:
         """A model for each `max_genes`. They share their preparation and selection."""
-        study, labels, selection = self.study, self.labels(samples), Trace()
+        study, labels, selection = self.study, class_numbers(samples, self.study.classes), Trace()
         preparation = Preparation(self.scaler())
         x = preparation.fit_transform(samples, labels, self.correction(leaking=leaking))
         references = None if preparation.scaler is None else self._references(samples.values, x)
@@ -100,7 +96,11 @@ class Trainer:
 
     def _references(self, values: np.ndarray, prepared: np.ndarray) -> References:
         """Those that the study lists, or else the candidates."""
-        wanted, genes, usable = self.method.options.reference_genes, self.study.genes, self._usable(values)
+        wanted, genes, usable = (
+            self.method.options.reference_genes,
+            self.study.genes,
+            usable_columns(self.study, values),
+        )
         candidates = References.among(values, prepared, usable)
         if isinstance(wanted, int):
             return candidates.steady(genes)
@@ -124,18 +124,30 @@ class Trainer:
         if self.fixed is not None:
             position = {gene: at for at, gene in enumerate(self.study.genes)}
             return np.array([position[gene] for gene in self.fixed])
-        return self._usable(values)
+        return usable_columns(self.study, values)
 
-    def _usable(self, values: np.ndarray) -> np.ndarray:
-        complete = (~np.isnan(values)).mean(axis=0) >= LEAST_COMPLETENESS
-        usable = complete & (np.fmax.reduce(values) > np.fmin.reduce(values))
-        usable &= ~np.isin(self.study.genes, self.study.sex_linked)
-        if not usable.any():
-            raise InputError(
-                f"No feature both varies and is measured in {LEAST_COMPLETENESS:.0%} of the training samples. "
-                "Check the series' values."
-            )
-        return np.flatnonzero(usable)
+
+def class_numbers(samples: Samples, classes: Sequence[str]) -> np.ndarray:
+    """Each sample's class, as its position in the study's list."""
+    return (samples.label[:, None] == np.array(classes)).argmax(axis=1)
+
+
+def can_be_ranked(study: ExpressionData) -> bool:
+    """Betas are shares, which mean the same on any platform, and are left as they are."""
+    return len(study.genes) >= LEAST_BACKGROUND and study.scale != "beta"
+
+
+def usable_columns(study: ExpressionData, values: np.ndarray) -> np.ndarray:
+    """The genes that a model may choose from, given the training values."""
+    complete = (~np.isnan(values)).mean(axis=0) >= LEAST_COMPLETENESS
+    usable = complete & (np.fmax.reduce(values) > np.fmin.reduce(values))
+    usable &= ~np.isin(study.genes, study.sex_linked)
+    if not usable.any():
+        raise InputError(
+            f"No feature both varies and is measured in {LEAST_COMPLETENESS:.0%} of the training samples. "
+            "Check the series' values."
+        )
+    return np.flatnonzero(usable)
 
 
 def _filled(x: np.ndarray) -> np.ndarray:

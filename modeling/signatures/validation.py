@@ -8,7 +8,7 @@ import numpy as np
 from immunolake.genomics.expression.data import ExpressionData, Samples
 from immunolake.modeling.signatures.model import SignatureModel, shared_probabilities
 from immunolake.modeling.signatures.settings import Evaluation
-from immunolake.modeling.signatures.training import Fit, Trainer
+from immunolake.modeling.signatures.training import Fit, Trainer, class_numbers
 from immunolake.modeling.validation.folds import held_out_masks, held_out_share, subject_codes
 from immunolake.modeling.validation.parallel import run_all
 from immunolake.warehouse.errors import InputError
@@ -52,7 +52,7 @@ def cohorts(study: ExpressionData, evaluation: Evaluation) -> tuple[Samples, dic
     train, share = study.train, evaluation.holdout
     if not share:
         return train, dict(study.validations)
-    labels = (train.label[:, None] == np.array(study.classes)).argmax(axis=1)
+    labels = class_numbers(train, study.classes)
     aside = held_out_share(
         labels, train.group, np.random.default_rng([evaluation.seed, 1]), share, train.batch
     )
@@ -61,10 +61,10 @@ def cohorts(study: ExpressionData, evaluation: Evaluation) -> tuple[Samples, dic
     return train.take(~aside), study.validations | {HOLDOUT: train.take(aside)}
 
 
-def outer_folds(trainer: Trainer, samples: Samples, folds: int) -> list[np.ndarray]:
+def outer_folds(samples: Samples, classes: Sequence[str], folds: int, seed: int) -> list[np.ndarray]:
     """The samples that each outer fold holds out. They are the same for every model of a study."""
-    rng = np.random.default_rng(trainer.method.seed)
-    return held_out_masks(trainer.labels(samples), samples.group, rng, folds=folds, batches=samples.batch)
+    labels, rng = class_numbers(samples, classes), np.random.default_rng(seed)
+    return held_out_masks(labels, samples.group, rng, folds=folds, batches=samples.batch)
 
 
 def series_folds(samples: Samples, classes: Sequence[str]) -> dict[str, np.ndarray]:

@@ -31,7 +31,9 @@ def nested(change: float) -> Scenario:
     def scenario(random: np.random.Generator) -> Iterator[Trial]:
         study = study_of(_samples(random, 80, change))
         trainer = Trainer(METHOD, study, None)
-        scored = cross_validate(trainer, study.train, outer_folds(trainer, study.train, 5))
+        scored = cross_validate(
+            trainer, study.train, outer_folds(study.train, trainer.study.classes, 5, trainer.method.seed)
+        )
         new = validate(trainer.fit(study.train).model, _samples(random, 1000, change))
         found = Measured(new, study.classes)
         rows = binary_metrics(found.truth, found.score, found.called, replicates=0)

@@ -66,7 +66,10 @@ def model_less_score(random: np.random.Generator) -> Iterator[Trial]:
     train, test = (_samples(random, SAMPLES, [0.2, 0.8], CHANGE) for _ in range(2))
     new = replace(_samples(random, 2000, [0.5], CHANGE), batch=np.full(2000, "new"))
     trainer = Trainer(METHOD.capped(3), study_of(train), None)
-    nested, model = cross_validate(trainer, train, outer_folds(trainer, train, 5)), trainer.fit(train).model
+    nested, model = (
+        cross_validate(trainer, train, outer_folds(train, trainer.study.classes, 5, trainer.method.seed)),
+        trainer.fit(train).model,
+    )
     own, other = _figures(validate(model, new)), _figures(_score(new, CHANGE))
     gain = {name: own[name] - other[name] for name in HEADLINES}
     yield from intervals("nested", Measured(nested, CLASSES).metrics(names=HEADLINES), own)

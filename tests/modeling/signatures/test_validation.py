@@ -54,7 +54,7 @@ def test_folds_keep_subjects_whole_and_classes_even(seed):
 def test_held_out_labels_and_neighbours_change_no_prediction(name, procedure):
     samples = noise(1, genes=120)
     trainer = trainer_of(study_of(samples), name, procedure)
-    fold = outer_folds(trainer, samples, 4)[0]
+    fold = outer_folds(samples, trainer.study.classes, 4, trainer.method.seed)[0]
     label, values = samples.label.copy(), samples.values.copy()
     label[fold] = np.where(label[fold] == "case", "control", "case")
     values[np.flatnonzero(fold)[4:]] *= 1.5
