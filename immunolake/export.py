@@ -8,6 +8,7 @@ import polars as pl
 from immunolake.outputs import require_free
 from immunolake.scoring import is_ehr
 from immunolake.warehouse import sql
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.errors import ConfigError, choices
 from immunolake.warehouse.output import write_frame
 from immunolake.warehouse.store import disk
@@ -30,15 +31,15 @@ def find_features(store: Store, study: str) -> Version:
 
 
 def labelled_features(db: duckdb.DuckDBPyConnection, study: str, *, ehr: bool) -> pl.DataFrame:
-    """A row for each person or sample: ids, the cohort's columns or the class, then a column for each feature."""
+    """A row for each entry or sample: ids, the cohort's columns or the class, then a column for each feature."""
     if not ehr:
         from immunolake.genomics.expression.export import study_frame
 
         return study_frame(db, study)
     from immunolake.warehouse.features.load import load_features
 
-    cohort = db.sql(f"FROM {sql.qualified(f'cohorts.{study}')} ORDER BY person_id").pl()
-    return cohort.join(load_features(db, study), "person_id", maintain_order="left", suffix="_feature")
+    cohort = db.sql(f"FROM {sql.qualified(f'cohorts.{study}')} ORDER BY person_id, index_date").pl()
+    return cohort.join(load_features(db, study), ENTRY, maintain_order="left", suffix="_feature")
 
 
 def export_study(store: Store, study: str, form: str, output: Path | None) -> Path:

@@ -44,6 +44,7 @@ PREDICTIONS = Table(
         MODEL,
         EVALUATION,
         Column("person_id", "BIGINT", "The person, in an EHR study"),
+        Column("index_date", "DATE", "Which of the person's entries, in an EHR study"),
         Column("series", "VARCHAR", "The sample's series, in an expression study"),
         Column("sample_id", "VARCHAR", "The sample, in an expression study"),
         Column("fold", "INTEGER", "The outer fold that held it out"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from immunolake.expectations.suite import Count, Rule, Suite, between, expect, holds, unique, warning
+from immunolake.expectations.suite import Count, Rule, Suite, between, expect, holds, warning
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.sql import qualified
 from immunolake.warehouse.store.build import Build
@@ -24,11 +24,10 @@ _FEATURES = [
 
 
 def cohort_suite(study: str) -> Suite:
-    """The cohort has people, each once, whose labels and times agree."""
+    """The cohort has entries, each once, whose labels and times agree."""
     cohort = qualified(f"cohorts.{study}")
-    sizes = (
-        f"SELECT unnest([count(*) FILTER (label = 1), count(*) FILTER (label = 0)]) AS people FROM {cohort}"
-    )
+    sizes = f"""SELECT unnest([count(DISTINCT person_id) FILTER (label = 1),
+        count(DISTINCT person_id) FILTER (label = 0)]) AS people FROM {cohort}"""
 
     def emptied(build: Build) -> str:
         query = "SELECT criterion, removed FROM results.attrition WHERE study = ? AND people = 0 ORDER BY step LIMIT 1"
@@ -50,7 +49,13 @@ def cohort_suite(study: str) -> Suite:
             rows=f"SELECT person_id FROM {cohort}",
             detail=emptied,
         ),
-        Rule("unique_people", "Nobody is there twice", unique("person_id"), detail=_OUR_FAULT),
+        Rule(
+            "unique_people",
+            "Nobody is there twice with one index date",
+            holds("once"),
+            rows=f"SELECT count(*) OVER (PARTITION BY person_id, index_date) = 1 AS once FROM {cohort}",
+            detail=_OUR_FAULT,
+        ),
         Rule(
             "label_agrees",
             "Label, event and times agree",
@@ -70,7 +75,7 @@ def cohort_suite(study: str) -> Suite:
 
 
 def feature_suite(study: str) -> Suite:
-    """No value saw the future, each is finite, and each person has their row."""
+    """No value saw the future, each is finite, and each entry has its row."""
     return Suite(f"features.{study}", _FEATURES, partial(_profile, study))
 
 
@@ -85,15 +90,16 @@ def _profile(study: str, build: Build) -> Iterator[Count]:
         f"""SELECT count(*), count(*) FILTER (latest > index_date - {spec.settings.gap_days}),
             count(*) FILTER (NOT isfinite(value)), list(DISTINCT slot)
         FROM {VALUES} JOIN (
-            SELECT (row_number() OVER (ORDER BY person_id) - 1)::INT AS place, index_date FROM {cohort}
+            SELECT (row_number() OVER (ORDER BY person_id, index_date) - 1)::INT AS place, index_date
+            FROM {cohort}
         ) USING (place)"""
     ).fetchall()
     yield Count("no_future", late, values)
     yield Count("finite", infinite, values)
     [(unmatched, people)] = build.db.sql(
         f"""SELECT count(*) FILTER (member.person_id IS NULL OR featured.person_id IS NULL), count(*)
-        FROM {cohort} AS member FULL JOIN (SELECT DISTINCT person_id FROM {features}) AS featured
-            ON member.person_id = featured.person_id"""
+        FROM {cohort} AS member FULL JOIN (SELECT DISTINCT person_id, index_date FROM {features}) AS featured
+            ON member.person_id = featured.person_id AND member.index_date = featured.index_date"""
     ).fetchall()
     yield Count("same_people", unmatched, people)
     filled = set(slots or ())

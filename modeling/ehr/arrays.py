@@ -1,5 +1,6 @@
 """A study made from arrays, and its nested evaluation, for simulations that need no project."""
 
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,12 @@ def study_of(
             "duration_days": np.minimum(y["duration"], horizon),
             "weight": np.ones(len(y)) if weight is None else np.asarray(weight, float),
         }
-    ).with_columns(entry_days=0, sequenced=False, **dict.fromkeys(SUBGROUPS, pl.lit(None, pl.String)))
+    ).with_columns(
+        index_date=date(2000, 1, 1),
+        entry_days=0,
+        sequenced=False,
+        **dict.fromkeys(SUBGROUPS, pl.lit(None, pl.String)),
+    )
     people = followed(cohort, np.asarray(X, np.float32), unnamed(X.shape[1]), window)
     return Study(people.in_folds(window, folds, seed), {}, window, seed)
 

@@ -17,6 +17,7 @@ from immunolake.modeling.ehr.comparisons import FEWEST_PER_CLASS, has_classes
 from immunolake.modeling.ehr.extracts import with_subgroups
 from immunolake.modeling.estimators.risk.codebook import describe, encode
 from immunolake.modeling.estimators.risk.covariates import Covariates
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import ConfigError, choices
 from immunolake.warehouse.features.load import load_features
@@ -28,14 +29,14 @@ _B27_TAGS = ("rs4349859", "rs116488202", "rs13202464")
 
 
 def stage_associations(build: Build, study: str, settings: Associations) -> None:
-    """In the sequenced people who have a label. Sampling by outcome leaves odds ratios as they are."""
+    """In each sequenced person's first entry with a label. Sampling by outcome leaves odds ratios as they are."""
     db = build.db
     cohort = with_descent(db, with_subgroups(db, db.sql(f"FROM {qualified(f'cohorts.{study}')}").pl()))
     values = load_features(db, study)
-    keys = [key for key in ("person_id", "index_date") if key in values.columns]
-    cohort = cohort.filter("sequenced", pl.col("label").is_not_null()).sort(keys)
+    cohort = cohort.filter("sequenced", pl.col("label").is_not_null()).sort(ENTRY)
+    cohort = cohort.unique("person_id", keep="first", maintain_order=True)
     cohort = cohort.filter(_placed(build, samples_of(db, cohort["person_id"])))
-    values = cohort[keys].join(values, keys, "left", maintain_order="left")
+    values = cohort.select(ENTRY).join(values, ENTRY, "left", maintain_order="left")
     features = describe(values, db.sql("FROM meta.features").pl().to_dicts(), cohort["person_id"])
     ancestry, samples = ancestry_of(cohort, features), samples_of(db, cohort["person_id"])
     build.notice(ancestry.sentence())
@@ -118,8 +119,7 @@ def _modifier(
 
 
 def _relatives(cohort: pl.DataFrame) -> str:
-    people = cohort.unique("person_id")
-    if related := len(people.filter(pl.col("group").is_duplicated())):
+    if related := len(cohort.filter(pl.col("group").is_duplicated())):
         return (
             f"{safe_count(related)} of the people tested have a relative among them. A family stays in one fold "
             "and on one side of a validation, and standard errors allow for it."
@@ -129,7 +129,8 @@ def _relatives(cohort: pl.DataFrame) -> str:
 
 def _methods(interaction: str | None) -> str:
     return (
-        "Each site was tested in the sequenced people with a label, by logistic regression on the copies of its "
+        "Each site was tested in the sequenced people with a label, each once, by logistic regression on the "
+        "copies of its "
         "commonest alternative allele, adjusted for age, sex and ancestry. Where copies were few, Firth's correction "
         "and the penalised likelihood ratio replaced Wald's test. Variances were multiplied by the design effect of "
         "families on the score. The false discovery rate (Benjamini-Hochberg) is over all sites tested."

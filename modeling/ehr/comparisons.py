@@ -82,14 +82,16 @@ def plan_models(
     """
     people = study.people
     known = people[outcome] if outcome == "event" else np.where(people["label_weight"], people.label, np.nan)
-    _require_classes(known, name, "people")
+    # A person counts once in each class, however often they enter: folds divide people.
+    classes = people.cohort.select("person_id", "sequenced", known=known).unique()
+    _require_classes(classes["known"].to_numpy(), name, "people")
     sources = {feature.source for feature in people.features}
     on_everyone = ModelInputs(name, "headline", "ehr", "all")
     if not any(feature.genetic for feature in people.features):
         if wanted == "sequenced":
             raise InputError(f"{name}.people is `sequenced`, but the study has no `features.genotypes`.")
         return [on_everyone]
-    sequenced = known[people["sequenced"]]
+    sequenced = classes.filter("sequenced")["known"].to_numpy()
     only_genetic = sources <= {"demographics", "genotypes", "ancestry"}
     if wanted == "sequenced":
         _require_classes(sequenced, name, "sequenced people")
@@ -106,7 +108,7 @@ def plan_models(
     beside = "" if genetic else f", and `{name}_both` adds their genotypes"
     study.notice(
         f"`{name}` reads {INPUTS[headline.inputs]} in {headline.people} people. "
-        f"{safe_count(len(sequenced))} of {safe_count(len(people))} are sequenced{beside}."
+        f"{safe_count(people.count(people['sequenced']))} of {safe_count(people.count())} are sequenced{beside}."
     )
     planned = [headline, *_comparisons(people, name, compared)]
     # New people may have no components, and race is in no stored model unasked.

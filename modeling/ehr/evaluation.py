@@ -15,6 +15,7 @@ from immunolake.modeling.result_rows import ResultRows, Row
 from immunolake.modeling.tables import BREAKDOWNS, METRICS, PREDICTIONS, SIGNATURES
 from immunolake.modeling.validation.bootstrap import Statistics, difference
 from immunolake.modeling.validation.censoring import Censoring
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import safe_count
 
 NESTED = "nested_cv"
@@ -47,7 +48,7 @@ def record(
     key = {"model": model, "evaluation": evaluation}
     record_predictions(results, model, evaluation, scored)
     known = ~np.isnan(scored.label)
-    weights = {"person_id": scored.people["person_id"][known], "weight": scored.weight[known]}
+    weights = scored.people.entries.with_columns(weight=scored.weight).filter(known)
     results.add(tables.WEIGHTS, weights, **key)
     results.add(METRICS, metrics_of(scored, names), **key)
 
@@ -91,17 +92,16 @@ def record_breakdown(
     results: ResultRows, scored: Scored, rows: np.ndarray, names: Any = None, **key: str
 ) -> None:
     """The metrics of some rows, as one level of a factor."""
-    label = scored.label[rows & (scored.weight > 0)]
-    counts = {"n": len(label), "cases": int((label == 1).sum())}
+    counts = scored.people.counts(rows & (scored.weight > 0), scored.label)
     results.add(
         BREAKDOWNS, scored.metrics(rows, names=names, replicates=BREAKDOWN_REPLICATES), **counts, **key
     )
 
 
 def record_predictions(results: ResultRows, model: str, evaluation: str, scored: Scored) -> None:
-    """Each person's row of results.predictions."""
+    """Each entry's row of results.predictions."""
     rows = scored.people.cohort.select(
-        "person_id",
+        *ENTRY,
         fold=pl.col("fold") if evaluation == NESTED else None,
         label=pl.Series(scored.label, dtype=pl.Float64, nan_to_null=True).cast(pl.Int8),
         score=scored.risk,
@@ -130,7 +130,6 @@ def record_model(
     horizon_days: int | None,
 ) -> None:
     """Its row of results.ehr_models."""
-    taught = nested.weight > 0
     row = {
         "model": given.name,
         "description": f"{method} on {given.words}, in {given.people} people",
@@ -138,8 +137,7 @@ def record_model(
         "role": given.role,
         "inputs": given.inputs,
         "people": given.people,
-        "n": int(taught.sum()),
-        "cases": int(nested.people["event"][taught].sum()),
+        **nested.people.counts(nested.weight > 0, nested.people["event"]),
         "features": len(nested.final.columns_),
         "threshold": nested.final.threshold_,
         "parameters": json.dumps(nested.final.chosen()),
@@ -177,13 +175,12 @@ def record_difference(
 
 def _warn_of_gaps(study: Study, given: ModelInputs, name: str, scored: Scored, censoring: Censoring) -> None:
     """Say whom an evaluation cannot stand for, and why a validation has no AUC."""
-    label = scored.label[scored.weight > 0]
-    if unseen := int((~censoring.represented).sum()):
+    if unseen := scored.people.count(~censoring.represented):
         study.notice(
             f"The figures of {given.name} in `{name}` leave out {safe_count(unseen)} people, whose features "
             f"mark them as all but never followed to day {censoring.day:g}. A shorter `risk_days` would keep them."
         )
-    cases, others = (label == 1).sum(), (label == 0).sum()
+    cases, others = (scored.people.count((scored.weight > 0) & (scored.label == each)) for each in (1, 0))
     if not (cases and others):
         study.notice(
             f"Validation `{name}` has {safe_count(cases)} cases and {safe_count(others)} non-cases with "

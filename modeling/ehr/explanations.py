@@ -43,7 +43,7 @@ def record_shap(results: ResultRows, name: str, nested: Nested[BoostedRisk]) -> 
         parts = []
         for column, shap in zip(columns[first : first + step], values.T[first : first + step], strict=True):
             feature, own = people.features[column], pl.Series(people.X[:, column], nan_to_null=True)
-            part = people.cohort.select("person_id", feature=pl.lit(feature.name), shap=shap)
+            part = people.entries.with_columns(feature=pl.lit(feature.name), shap=shap)
             if feature.levels is None:  # by way of text, so that 13.2 is not 13.199999809
                 parts.append(part.with_columns(value=own.cast(pl.String).cast(pl.Float64)))
             else:

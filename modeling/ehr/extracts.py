@@ -25,14 +25,15 @@ from immunolake.warehouse.store.build import Build
 
 def freeze_features(build: Build, study: str, settings: Features) -> None:
     """Decide a study's columns, and stage them for its cohort."""
-    people = build.db.sql(f"FROM {qualified(f'cohorts.{study}')} ORDER BY person_id").pl()
+    people = build.db.sql(f"FROM {qualified(f'cohorts.{study}')} ORDER BY person_id, index_date").pl()
     spec = replace(SpecFacts.of(build.upstream(f"cohorts/{study}")).spec, settings=settings)
     spec, inputs = extraction.freeze(Resolver(build.db, build.root, build.notice), spec, people)
     others = people.select("person_id")
     entries: list[dict[str, Any]] = []
     if settings.genotypes:
         frozen = genetic.freeze_genotypes(build.db, settings.genotypes)
-        build.write(SITE_QUALITY, site_quality(build.db, frozen, study, people.select("person_id", "label")))
+        once = people.group_by("person_id").agg(pl.max("label"))
+        build.write(SITE_QUALITY, site_quality(build.db, frozen, study, once))
         spec, entries = replace(spec, genotypes=frozen), genetic.genotype_dictionary(frozen)
         others = genetic.genotype_features(build.db, frozen, people["person_id"])
     for entry in entries:

@@ -39,11 +39,13 @@ def hazard_ratios(
     *,
     completeness: float,
     groups: np.ndarray | None = None,
+    persons: np.ndarray | None = None,
     seed: int = 0,
 ) -> list[dict[str, Any]]:
     """Mutually adjusted ratios, in each feature's own unit. A dropped term has a row that says why.
 
-    Rows of one of the `groups`, such as a person's entries or relatives, need not be independent.
+    Rows of one of the `groups`, such as a person's entries or relatives, need not be independent. `persons`
+    says whose each row is, so that the counts are of people.
     """
     covariates = Covariates(features, completeness=completeness).fit(X, y["event"])
     # Gaps are imputed, so an indicator stays only where being recorded at all is what its column tells.
@@ -74,7 +76,7 @@ def hazard_ratios(
         rows.append(
             _names(term, features[term.column])
             | _ratio(*(each[place] / term.scale for each in (ratios.value, ratios.error, reach)))
-            | _counts(term, X, y["event"], weight)
+            | _counts(term, X, y["event"], weight, subject_codes(persons, len(y)))
             | {"p_value": p_values[place], "q_value": q_values[place], "ph_p_value": ph_p_values[place]}
             | {"approximate": bool(caveats)}
             | {"note": ". ".join(filter(None, (*caveats, _outlier(term, design[:, place])))) or None}
@@ -251,8 +253,10 @@ def _ratio(coefficient: float, error: float, reach: float) -> dict[str, Any]:
     }
 
 
-def _counts(term: Term, X: np.ndarray, event: np.ndarray, weight: np.ndarray) -> dict[str, Any]:
+def _counts(
+    term: Term, X: np.ndarray, event: np.ndarray, weight: np.ndarray, persons: np.ndarray
+) -> dict[str, Any]:
     number = term.kind == "number"
     has = ~np.isnan(X[:, term.column]) if number else term.raw(X) == 1
     sd = float(np.sqrt(np.cov(X[has, term.column], aweights=weight[has], ddof=0))) if number else None
-    return {"n": int(has.sum()), "cases": int((has & event).sum()), "sd": sd}
+    return {"n": len(np.unique(persons[has])), "cases": len(np.unique(persons[has & event])), "sd": sd}

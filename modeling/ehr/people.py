@@ -13,6 +13,7 @@ from immunolake.modeling.validation.censoring import Censoring
 from immunolake.modeling.validation.folds import assign_folds
 from immunolake.modeling.validation.parallel import fit_all
 from immunolake.modeling.validation.survival import follow_up
+from immunolake.warehouse.cohorts.tables import ENTRY
 
 SUBGROUPS = ("sex", "age", "race", "ancestry")
 
@@ -27,7 +28,7 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class People:
-    """Rows of `cohort` and of `X` are the same people, in the order of their ids.
+    """Rows of `cohort` and of `X` are the same entries, by person_id and index_date. A person may have several.
 
     `cohort` has the columns of cohorts.<study>, SUBGROUPS, `sequenced`, and:
 
@@ -59,6 +60,19 @@ class People:
         """1, 0, or NaN where the outcome is unknown."""
         return self["label"].astype(float)
 
+    @property
+    def entries(self) -> pl.DataFrame:
+        """person_id and index_date."""
+        return self.cohort.select(ENTRY)
+
+    def count(self, rows: np.ndarray | slice = slice(None)) -> int:
+        """How many people some rows are of. What may be disclosed goes by this, and not by entries."""
+        return len(np.unique(self["person_id"][rows]))
+
+    def counts(self, rows: np.ndarray, case: np.ndarray) -> dict[str, int]:
+        """`n` and `cases` of a result table: the people of some rows, and those with a case among them."""
+        return {"n": self.count(rows), "cases": self.count(rows & (case == 1))}
+
     def censoring(self, day: float, rows: np.ndarray | slice = slice(None)) -> Censoring:
         """How they, or some of them, are lost before `day`."""
         return Censoring(self.follow_up[rows], self["weight"][rows], day, self["loss_score"][rows])
@@ -84,8 +98,8 @@ class People:
 
     def ever_diagnosed(self, open_cohort: pl.DataFrame) -> People:
         """As the axSpA paper takes them: the risk window has no end, death censors, and none is unconfirmed."""
-        open_ended = open_cohort.select("person_id", "event", "duration_days", died=False)
-        cohort = self.cohort.update(open_ended, on="person_id").sort("person_id")
+        open_ended = open_cohort.select(*ENTRY, "event", "duration_days", died=False)
+        cohort = self.cohort.update(open_ended, on=ENTRY).sort(ENTRY)
         return replace(self, cohort=cohort).where(~self["unconfirmed"])
 
     def weighted(self, window: Window) -> People:
@@ -109,9 +123,9 @@ class People:
 
 
 def assemble(frame: pl.DataFrame, values: pl.DataFrame, features: list[Feature], window: Window) -> People:
-    """From a cohort with `sequenced`, `race` and `ancestry`, and a table of features by person_id."""
-    frame = frame.sort("person_id")
-    values = values.filter(pl.col("person_id").is_in(frame["person_id"].implode())).sort("person_id")
+    """From a cohort with `sequenced`, `race` and `ancestry`, and a table of features that has its entries."""
+    frame = frame.sort(ENTRY)
+    values = values.join(frame.select(ENTRY), ENTRY, "semi").sort(ENTRY)
     if "ancestry" in values.columns:  # a column of the user's covariates
         frame = frame.with_columns(pl.col("ancestry").fill_null(values["ancestry"].cast(pl.String)))
     age = pl.col("age")

@@ -65,7 +65,7 @@ def _scores(
     model: EhrModel, frame: pl.DataFrame, version: Version, notify: Callable[[str], None]
 ) -> pl.DataFrame:
     scores = model.score(frame).with_columns(model_version=pl.lit(version.id))
-    if others := scores.filter(pl.col("model") != model.headline.name).height:
+    if others := scores.filter(pl.col("model") != model.headline.name)["person_id"].n_unique():
         notify(
             f"{safe_count(others)} people have no genotypes, and were scored by {model.parts['ehr'].name}. "
             "Another extract needs its own genotypes: it is never joined to the project's."

@@ -9,9 +9,9 @@ from immunolake.modeling.tables import (
     PREDICTIONS,
     SIGNATURES,
 )
+from immunolake.warehouse.cohorts.tables import INDEX_DATE, PERSON
 from immunolake.warehouse.tables import STUDY, Column, Table
 
-PERSON = Column("person_id", "BIGINT", "The person")
 FEATURE = Column("feature", "VARCHAR", "The feature, as in meta.features")
 METHOD = Column("method", "VARCHAR", "What ranks the features: shap_auc, shap_recall or gain")
 SCORING = Column("scoring", "VARCHAR", "Its name under `score` in the study file")
@@ -43,7 +43,10 @@ WEIGHTS = Table(
         MODEL,
         EVALUATION,
         PERSON,
-        Column("weight", "DOUBLE", "The people that it stands for, after sampling, sequencing and censoring"),
+        INDEX_DATE,
+        Column(
+            "weight", "DOUBLE", "The entries that it stands for, after sampling, sequencing and censoring"
+        ),
     ),
 )
 COMPARISONS = Table(
@@ -91,6 +94,7 @@ SHAP = Table(
         STUDY,
         MODEL,
         PERSON,
+        INDEX_DATE,
         FEATURE,
         Column("shap", "DOUBLE", "Log odds. With base_value, a person's values sum to the logit of the risk"),
         Column("base_value", "DOUBLE", "The log odds before any feature is known"),
@@ -178,6 +182,7 @@ ABSOLUTE_RISKS = Table(
         MODEL,
         EVALUATION,
         PERSON,
+        INDEX_DATE,
         Column("horizon_days", "INTEGER", "Days after the index date"),
         Column("risk", "DOUBLE", "The probability of the outcome by then, and before death"),
     ),
@@ -191,7 +196,7 @@ SCORES = Table(
         MODEL,
         Column("model_version", "VARCHAR", "The version of the model's step, as in meta.lineage"),
         PERSON,
-        Column("index_date", "DATE", "The date that the risk is counted from"),
+        INDEX_DATE,
         Column("score", "DOUBLE", "The risk of the outcome, by results.ehr_models.horizon_days"),
         Column("predicted", "VARCHAR", "1 where the risk reaches the model's threshold, else 0"),
         Column("score_with_genotypes", "DOUBLE", "The risk from EHR and genotypes, where `model` reads none"),

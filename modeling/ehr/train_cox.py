@@ -116,14 +116,14 @@ def _record(results: ResultRows, name: str, kind: str, by_day: dict[int, Scored]
     index, found = c_index(everyone, REPLICATES)
     results.add(METRICS, found, **key)
     for factor, level, rows in evaluation.subgroups(people):
-        counts = {"n": int(rows.sum()), "cases": int(people["event"][rows].sum())}
+        counts = people.counts(rows, people["event"])
         found = c_index(rows, evaluation.BREAKDOWN_REPLICATES)[1]
         results.add(BREAKDOWNS, found, factor=factor, level=level, **counts, **key)
     for day, each in by_day.items():
         evaluation.record_breakdown(
             results, each, everyone, _AT_HORIZONS, factor="horizon_days", level=str(day), **key
         )
-        risks = {"person_id": people["person_id"], "risk": each.risk}
+        risks = people.entries.with_columns(risk=each.risk)
         results.add(tables.ABSOLUTE_RISKS, risks, horizon_days=day, **key)
     return index
 
@@ -150,6 +150,7 @@ def _explain(
             people.features,
             completeness=options.completeness,
             groups=people["group"],
+            persons=people["person_id"],
             seed=study.seed,
         )
         results.add(tables.HAZARD_RATIOS, rows, model=name)
@@ -161,11 +162,11 @@ def _explain(
             results.add(METRICS, found, model=name, evaluation=PAPER)
     if penalised := [row for row in rows if "no finite estimate" in (row["note"] or "")]:
         study.notice(
-            f"{name} penalises {_listed(penalised, len(people))}, which would have no finite hazard ratio."
+            f"{name} penalises {_listed(penalised, people.count())}, which would have no finite hazard ratio."
         )
     if changing := [row for row in rows if row.get("ph_p_value", 1) < 0.05 / len(rows)]:
         study.notice(
-            f"In {name}, the hazard ratio of {_listed(changing, len(people))} changes with time, and is an "
+            f"In {name}, the hazard ratio of {_listed(changing, people.count())} changes with time, and is an "
             "average."
         )
 
@@ -189,7 +190,8 @@ def _methods(study: Study, options: CoxOptions, headline: Nested[CoxRisk]) -> st
         f"are of the risk by day {headline.final.horizon:g}. Hazard ratios come from a "
         f"separate fit to all training people (lifelines {lifelines.__version__}, and the same likelihood "
         "in NumPy), unpenalised except where marked approximate, with robust standard errors where rows carry "
-        f"weights or are related. For it, missing values were imputed {IMPUTATIONS} times by chained equations "
+        "weights, or are of one person or family. "
+        f"For it, missing values were imputed {IMPUTATIONS} times by chained equations "
         "that read the outcome and its cumulative hazard, and the fits were pooled by Rubin's rules. "
         "Proportional hazards were tested by the score test of Grambsch and Therneau."
     )

@@ -26,7 +26,7 @@ class Published:
 
     @cached_property
     def people(self) -> pl.DataFrame:
-        """An EHR study's features, by person_id."""
+        """An EHR study's features, by person_id and index_date."""
         return load_features(self.db, self.study)
 
     def has(self, table: Table) -> bool:

@@ -84,9 +84,7 @@ def test_scoring_and_sql_reproduce_the_stored_features(project):
     stored, cohort = load_features(db, "back-pain"), cohort_of(db, spec)
     assert_frame_equal(cohort, db.sql('FROM cohorts."back-pain"').pl())
     assert cohort.join(index_dates(db, spec), ["person_id", "index_date"], "anti").is_empty()
-    assert_frame_equal(
-        frozen_features(db, spec, cohort, store.root, print).drop("index_date"), stored, check_exact=True
-    )
+    assert_frame_equal(frozen_features(db, spec, cohort, store.root, print), stored, check_exact=True)
 
     long = db.sql("""WITH mine AS (FROM cohorts."back-pain") FROM features."back-pain_at"('mine')""").pl()
     assert long["feature"].n_unique() == len(spec.features)
@@ -97,7 +95,7 @@ def test_scoring_and_sql_reproduce_the_stored_features(project):
 def test_the_dictionary_and_the_lab_account_match_the_table(project):
     db = project[0].connect(project[2])
     stored = load_features(db, "back-pain")
-    assert db.sql("SELECT feature FROM meta.features").pl()["feature"].to_list() == stored.columns[1:]
+    assert db.sql("SELECT feature FROM meta.features").pl()["feature"].to_list() == stored.columns[2:]
     assert db.sql(
         "SELECT source, aggregate, unit FROM meta.features WHERE feature = 'creatinine_3016723_mean'"
     ).fetchall() == [("labs", "mean", "mg/dL")]
@@ -122,6 +120,7 @@ def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):
         run_study(other, "long", features=EVERYTHING)
         assert other.connect().sql("FROM features.long").columns == [
             "person_id",
+            "index_date",
             "feature",
             "value",
             "category",

@@ -24,23 +24,28 @@ _PEOPLE_IN_A_SHARD = 25_000
 
 
 def export_meds(db: DuckDBPyConnection, study: str, directory: Path) -> None:
-    """Write data/, labels/ and metadata/. People are split 80:10:10 by a hash of their id."""
+    """Write data/, labels/ and metadata/. People are split 80:10:10 by a hash of their id.
+
+    Each entry has a label with its own prediction time, and a person's events run to the last of those.
+    """
+    entries = f"""(SELECT person_id, label,
+            index_date - (SELECT gap_days FROM {STUDIES.name} WHERE study = {literal(study)}) AS cutoff
+        FROM {qualified(f"cohorts.{study}")})"""
     db.execute(
         f"""CREATE OR REPLACE TEMP TABLE meds_people AS
         SELECT *, (row_number() OVER (PARTITION BY split ORDER BY person_id) - 1) // {_PEOPLE_IN_A_SHARD}
             AS shard
         FROM (
-            SELECT person_id, index_date, label,
-                index_date - (SELECT gap_days FROM {STUDIES.name} WHERE study = {literal(study)}) AS cutoff,
+            SELECT person_id, max(cutoff) AS last_cutoff,
                 CASE md5_number(person_id::TEXT) % 10 WHEN 0 THEN 'held_out' WHEN 1 THEN 'tuning'
                     ELSE 'train' END AS split
-            FROM {qualified(f"cohorts.{study}")}
+            FROM {entries} GROUP BY person_id
         )"""
     )
     db.execute(
         f"""CREATE OR REPLACE TEMP TABLE meds_events AS
         SELECT * FROM ({_events(db, study)}) JOIN meds_people USING (person_id)
-        WHERE time IS NULL OR time::DATE <= cutoff ORDER BY split, shard"""
+        WHERE time IS NULL OR time::DATE <= last_cutoff ORDER BY split, shard"""
     )
     files = {
         "metadata/subject_splits.parquet": "SELECT person_id AS subject_id, split FROM meds_people ORDER BY 1",
@@ -61,7 +66,7 @@ def export_meds(db: DuckDBPyConnection, study: str, directory: Path) -> None:
         files[f"labels/{split}/{shard}.parquet"] = f"""
             SELECT person_id AS subject_id, cutoff::TIMESTAMP + INTERVAL 86399 SECONDS AS prediction_time,
                 label = 1 AS boolean_value
-            FROM meds_people WHERE {within} AND label IS NOT NULL ORDER BY 1"""
+            FROM {entries} JOIN meds_people USING (person_id) WHERE {within} AND label IS NOT NULL ORDER BY 1, 2"""
     _make_room(directory, [*files, "metadata/dataset.json"])
     for name, query in files.items():
         (directory / name).parent.mkdir(parents=True, exist_ok=True)

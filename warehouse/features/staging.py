@@ -13,6 +13,7 @@ from immunolake.warehouse.cohorts.concept_sets import Resolver
 from immunolake.warehouse.cohorts.domains import DOMAINS
 from immunolake.warehouse.cohorts.selection import define_cohort
 from immunolake.warehouse.cohorts.staging import stage_cohort
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.feature_tables import FEATURES, WIDE_LIMIT
 from immunolake.warehouse.features import extraction, labs, tables
@@ -63,7 +64,7 @@ def stage_features(
     build.write(FEATURES, [entry | {"study": study} for entry in entries])
     extraction.compute(build.db, spec, people, inputs)
 
-    name = f"features.{study}"
+    name, others = f"features.{study}", people.select(ENTRY).hstack(others.drop("person_id").get_columns())
     if len(entries) > WIDE_LIMIT:
         _write_long(build, tables.LONG.named(name), spec, others)
     else:
@@ -73,10 +74,13 @@ def stage_features(
             feature.name if feature.source == "demographics" else feature.source
         ):
             build.add_lineage(name, feature.name, *origin)
-    build.add_lineage(name, "person_id", f"cohorts.{study}", "person_id")
+    for key in ENTRY:
+        build.add_lineage(name, key, f"cohorts.{study}", key)
     _publish_routes(build, study, spec, inputs)
     build.metadata.update(
-        people=safe_count(len(people)), features=len(entries), gap_days=spec.settings.gap_days
+        people=safe_count(people["person_id"].n_unique()),
+        features=len(entries),
+        gap_days=spec.settings.gap_days,
     )
     SpecFacts(spec=spec, methods=_methods(spec)).add_to(build.staged)
 
@@ -89,7 +93,7 @@ def _column(entry: Mapping[str, Any]) -> Column:
 
 
 def _write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame) -> None:
-    types = {"BIGINT": pa.int64(), "DOUBLE": pa.float64(), "VARCHAR": pa.string()}
+    types = {"BIGINT": pa.int64(), "DATE": pa.date32(), "DOUBLE": pa.float64(), "VARCHAR": pa.string()}
     schema = pa.schema([(name, types[kind]) for name, kind, _ in table.columns])
     texts = [name for name, kind, _ in table.columns if kind == "VARCHAR"]
     part, first, writing = build.new_part(table), 0, None
@@ -98,11 +102,11 @@ def _write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame) ->
         ThreadPoolExecutor(1) as background,  # the writer has one thread, so the next block is made meanwhile
     ):
         for block in extraction.wide_blocks(build.db, spec, len(others)):
-            ids, *beside = others.slice(first, len(block)).to_arrow().columns
+            ids, dates, *beside = others.slice(first, len(block)).to_arrow().columns
             first += len(block)
             if writing:
                 writing.result()
-            rows = pa.Table.from_arrays([ids, *block.columns, *beside], schema=schema)
+            rows = pa.Table.from_arrays([ids, dates, *block.columns, *beside], schema=schema)
             writing = background.submit(writer.write_table, rows)
             if resources.threads() == 1 or first == len(others):
                 writing.result()
@@ -114,7 +118,7 @@ def _write_long(build: Build, table: Table, spec: Spec, others: pl.DataFrame) ->
     build.write(table, f"FROM {extraction.VALUES} JOIN given_people USING (place) JOIN {names} USING (slot)")
     for column, kind in (("value", pl.Float64), ("category", pl.String)):
         if on := [name for name, dtype in others.schema.items() if dtype == kind]:
-            rows = others.unpivot(on, index="person_id", variable_name="feature", value_name=column)
+            rows = others.unpivot(on, index=ENTRY, variable_name="feature", value_name=column)
             build.write(table, rows.drop_nulls())
 
 
@@ -134,11 +138,14 @@ def _publish_routes(build: Build, study: str, spec: Spec, inputs: dict[str, pl.D
     )
     if "lab_units" not in stored:
         return
-    view, audit = f"labs.{study}", labs.audit_sql(spec, qualified(f"cohorts.{study}"), stored["lab_units"])
+    latest = (
+        f"(SELECT person_id, max(index_date) AS index_date FROM {qualified(f'cohorts.{study}')} GROUP BY 1)"
+    )
+    view, audit = f"labs.{study}", labs.audit_sql(spec, latest, stored["lab_units"])
     build.define(
         view,
         f"CREATE OR REPLACE VIEW {qualified(view)} AS {audit}",
-        "Every measurement of the study's cohort, with its converted value and the rule that applied",
+        "Every measurement of the study's cohort, with its converted value and the rule at the person's last cutoff",
     )
     units = inputs["lab_units"].filter(pl.col("concept_id").is_in(list(spec.labs)))
     for rule, count in units.group_by("rule").agg(pl.sum("results")).sort("rule").rows():

@@ -1,6 +1,6 @@
 """The tables of an EHR study's features."""
 
-from immunolake.warehouse.cohorts.tables import PERSON
+from immunolake.warehouse.cohorts.tables import INDEX_DATE, PERSON
 from immunolake.warehouse.tables import STUDY, Column, Table
 
 FEATURE_VALUE = (
@@ -11,13 +11,13 @@ FEATURE_VALUE = (
 
 WIDE = Table(
     "features.<study>",
-    "What was known of each person of an EHR study at the cutoff, with a column for each feature",
-    (PERSON,),
+    "What was known at the cutoff of each entry into an EHR study, with a column for each feature",
+    (PERSON, INDEX_DATE),
 )
 LONG = Table(
     "features.<large study>",
     "The same for a study with over 2,000 features. A flag or count with no row is 0; any other is missing",
-    (PERSON, *FEATURE_VALUE),
+    (PERSON, INDEX_DATE, *FEATURE_VALUE),
 )
 LAB_UNITS = Table(
     "quality.lab_units",

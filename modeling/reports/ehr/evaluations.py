@@ -76,7 +76,7 @@ class Evaluation:
 
 def evaluations(published: Published) -> list[Evaluation]:
     """Every model in every evaluation that has metrics, the headline first."""
-    keys = ["model", "evaluation", "person_id"]
+    keys = ["model", "evaluation", "person_id", "index_date"]
     predictions = (
         published.rows(PREDICTIONS)
         .drop_nulls(["label", "score"])

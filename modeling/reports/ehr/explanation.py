@@ -18,8 +18,8 @@ SIDES = ("Lower, or no", "Higher, or yes", "No value", "Commonest category", "Ot
 GROUP_MEANS = """
     -- The weighted mean SHAP value of each feature's groups of people, for the groups large enough to show.
     WITH chosen AS (
-        SELECT feature, shap, value, level, weight
-        FROM results.shap JOIN results.weights USING (study, model, person_id)
+        SELECT person_id, feature, shap, value, level, weight
+        FROM results.shap JOIN results.weights USING (study, model, person_id, index_date)
         WHERE study = $1 AND model = $2 AND evaluation = 'nested_cv' AND list_contains($3, feature)
     ), commonest AS (
         SELECT feature, first(level ORDER BY people DESC, level) AS usual
@@ -32,7 +32,7 @@ GROUP_MEANS = """
              WHEN level IS NULL THEN 2 WHEN level = usual THEN 3 ELSE 4 END AS side,
         round(weighted_avg(shap, weight), 2) AS shap
     FROM chosen JOIN middle USING (feature) LEFT JOIN commonest USING (feature)
-    GROUP BY ALL HAVING count(*) > $4 ORDER BY ALL
+    GROUP BY ALL HAVING count(DISTINCT person_id) > $4 ORDER BY ALL
 """
 
 

@@ -15,6 +15,7 @@ from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import NESTED, p_value, significant
 from immunolake.modeling.tables import PREDICTIONS
 from immunolake.modeling.validation.survival import aalen_johansen, follow_up
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import SMALL, is_small, rounded, safe_count, safe_steps
 from immunolake.warehouse.sql import qualified
 
@@ -102,11 +103,9 @@ def _shareable(term: dict[str, Any], model: dict[str, Any]) -> bool:
 
 def _curve_blocks(published: Published, model: str) -> Iterator[Block]:
     cohort = published.query(f"SELECT * FROM {qualified(f'cohorts.{published.study}')}")
-    scores = (
-        published.rows(PREDICTIONS, model=model, evaluation=NESTED).select("person_id", "score").drop_nulls()
-    )
-    people = cohort.join(scores, on="person_id").filter(pl.col("duration_days") > pl.col("entry_days"))
-    groups = _risk_groups(people.sort("score", "person_id"))
+    scores = published.rows(PREDICTIONS, model=model, evaluation=NESTED).select(*ENTRY, "score").drop_nulls()
+    people = cohort.join(scores, on=ENTRY).filter(pl.col("duration_days") > pl.col("entry_days"))
+    groups = _risk_groups(people.sort("score", *ENTRY))
     if not groups:
         yield "There are too few events to share the cumulative incidence by risk group."
         return

@@ -1,6 +1,7 @@
 """Small synthetic studies, made directly as tables."""
 
 from collections import defaultdict
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,7 @@ def tables(n=700, seed=0, *, effect=1.0, sites=0, sequenced=(1.0, 1.0)):
     cohort = pl.DataFrame(
         {
             "person_id": np.arange(n),
+            "index_date": date(2020, 1, 1),
             "event": event.astype(int),
             "duration_days": duration,
             "sequenced": has_sample,
@@ -42,6 +44,7 @@ def tables(n=700, seed=0, *, effect=1.0, sites=0, sequenced=(1.0, 1.0)):
     values = pl.DataFrame(
         {
             "person_id": np.arange(n),
+            "index_date": date(2020, 1, 1),
             "age": random.integers(20, 80, n).astype(float),
             "sex": random.choice(["female", "male"], n),
             "crp": crp,
@@ -59,7 +62,7 @@ def tables(n=700, seed=0, *, effect=1.0, sites=0, sequenced=(1.0, 1.0)):
         "rare_lab": "labs",
         "uveitis": "conditions",
     }
-    dictionary = [{"feature": name, "source": sources.get(name, "genotypes")} for name in values.columns[1:]]
+    dictionary = [{"feature": name, "source": sources.get(name, "genotypes")} for name in values.columns[2:]]
     return cohort, values, dictionary, -np.expm1(-hazard)
 
 

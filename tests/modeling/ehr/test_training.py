@@ -136,7 +136,9 @@ def test_a_stored_model_gives_each_person_the_same_score_alone_or_together(data,
         == own.filter(model=f"{kind}_both")["score"].to_list()
     )
     assert_frame_equal(model.score(data[1][7:8]), scores[7:8], check_exact=True)
-    assert_frame_equal(model.score(data[1].to_pandas()), scores, check_exact=True)
+    assert_frame_equal(
+        model.score(data[1].to_pandas()).cast({"index_date": pl.Date}), scores, check_exact=True
+    )
     assert scores["feature_1"].mode().item() == "crp"
     assert model.score(data[1].clear()).schema == scores.schema
 
@@ -217,7 +219,7 @@ def test_too_few_cases_is_an_error_and_too_few_sequenced_a_notice():
 @pytest.mark.parametrize("kind", KINDS)
 def test_with_no_usable_feature_everyone_gets_the_base_rate(kind):
     cohort, values, dictionary, _ = tables(200)
-    constant = values.select("person_id", age=50.0, sex=pl.lit(None, pl.String))
+    constant = values.select("person_id", "index_date", age=50.0, sex=pl.lit(None, pl.String))
     _, found = train(KINDS[kind][0], study_of(cohort, constant, dictionary), KINDS[kind][1])
     scores = found["predictions"].filter(model=kind, evaluation="training")["score"]
     assert scores.n_unique() == 1
