@@ -1,6 +1,9 @@
 """The threads and memory that one step may use. They travel in the environment, to reach child processes."""
 
+import math
 import os
+
+from immunolake.warehouse.errors import InputError
 
 _THREAD_VARIABLES = (
     "IMMUNOLAKE_THREADS",
@@ -26,6 +29,15 @@ def threads() -> int:
 def memory_mib() -> int:
     """The memory that a step may use."""
     return int(os.environ.get("IMMUNOLAKE_MEMORY_MIB") or DEFAULT_MEMORY_MIB)
+
+
+def require(needed_bytes: float, job: str, remedy: str = "name fewer features or people") -> None:
+    """Refuse a job that the system would end the process for."""
+    if needed_bytes > memory_mib() << 20:
+        raise InputError(
+            f"{job} needs about {math.ceil(needed_bytes / 2**30 * 10) / 10:g} GiB, and the limit is "
+            f"{memory_mib() / 1024:.3g}.\nRaise resources.memory_gb in project.yaml, or {remedy}."
+        )
 
 
 def limit(*, threads: int, memory_mib: int) -> None:

@@ -87,7 +87,7 @@ def _weight_keys(estimator: Any) -> list[str]:
 def _frame(X: np.ndarray, features: list[Feature]) -> pd.DataFrame:
     """A column for each number, and one of 0 and 1 for each level of a category, such as `sex=female`."""
     columns = {}
-    for column, feature in zip(X.T, features, strict=True):
+    for column, feature in zip(np.asarray(X).T, features, strict=True):
         if feature.levels is None:
             columns[feature.name] = column.astype(float)
         else:

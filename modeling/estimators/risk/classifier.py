@@ -7,10 +7,12 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
+from immunolake.modeling.estimators.risk.codebook import Rows, checked
 from immunolake.modeling.validation.folds import assign_folds, held_out
 from immunolake.modeling.validation.metrics import best_threshold, fit_calibration, fit_intercept
+from immunolake.warehouse.features.matrix import FeatureMatrix
 
 INNER_FOLDS = 3
 _SLOPES = (0.05, 3.0)  # a negative slope, which noise can give, would turn the model's ranking over
@@ -54,12 +56,10 @@ def row_weights(weight: np.ndarray | None, rows: int) -> np.ndarray:
     return weight
 
 
-def scored_rows(model: BaseEstimator, X: np.ndarray) -> np.ndarray:
+def scored_rows(model: BaseEstimator, X: Rows) -> FeatureMatrix:
     """`X`, checked to have the columns that `model` was fitted on."""
     check_is_fitted(model)
-    return validate_data(
-        model, X, reset=False, dtype=np.float32, ensure_all_finite=False, ensure_min_samples=0
-    )
+    return checked(model, X, reset=False, ensure_all_finite=False, ensure_min_samples=0)
 
 
 class RiskClassifier(ClassifierMixin, BaseEstimator):
@@ -67,7 +67,7 @@ class RiskClassifier(ClassifierMixin, BaseEstimator):
 
     calibration_: Calibration
 
-    def margin(self, X: np.ndarray) -> np.ndarray:
+    def margin(self, X: FeatureMatrix) -> np.ndarray:
         """The uncalibrated log odds."""
         raise NotImplementedError
 
@@ -76,25 +76,27 @@ class RiskClassifier(ClassifierMixin, BaseEstimator):
         """The risk from which a case is called."""
         return self.calibration_.threshold
 
-    def risk(self, X: np.ndarray) -> np.ndarray:
+    def risk(self, X: Rows) -> np.ndarray:
         """The probability of the outcome."""
         margin = self.margin(scored_rows(self, X))
         return expit(self.calibration_.intercept + self.calibration_.slope * margin)
 
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         """The probability of each of `classes_`."""
         risk = self.risk(X)
         return np.column_stack([1 - risk, risk])
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """The class, by the tuned threshold."""
         called = self.risk(X) >= self.threshold_
         return self.classes_[called.astype(int)]
 
     def _prepare(
-        self, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        X, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
+        self, X: Rows, y: np.ndarray, weight: np.ndarray | None
+    ) -> tuple[FeatureMatrix, np.ndarray, np.ndarray]:
+        y = validate_data(self, y=y)
+        X = checked(self, X, ensure_all_finite="allow-nan")
+        check_consistent_length(X, y)
         check_classification_targets(y)
         self.classes_, weight = np.unique(y), row_weights(weight, len(y))
         sizes = np.unique(y[weight > 0], return_counts=True)[1]
@@ -107,6 +109,6 @@ class RiskClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = False
         return tags

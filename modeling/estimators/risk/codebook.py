@@ -5,8 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 
 from immunolake.warehouse.errors import InputError
+from immunolake.warehouse.features.matrix import FeatureMatrix
+
+type Rows = FeatureMatrix | np.ndarray
+"""What an estimator takes as `X`. A data frame or a SciPy matrix will do too."""
 
 GENETIC_SOURCES = ("genotypes", "ancestry")
 
@@ -57,6 +63,13 @@ def describe(
 def unnamed(columns: int) -> list[Feature]:
     """Features for a plain matrix of numbers."""
     return [Feature(f"x{column}") for column in range(columns)]
+
+
+def checked(model: BaseEstimator, X: Rows, *, reset: bool = True, **checks: Any) -> FeatureMatrix:
+    """`X` as every estimator works on it, after scikit-learn's `validate_data`."""
+    ours = isinstance(X, FeatureMatrix)
+    options = {"dtype": np.float32, "accept_sparse": "csc"} | checks
+    return FeatureMatrix.of(validate_data(model, X, reset=reset, skip_check_array=ours, **options))
 
 
 def encode(frame: pl.DataFrame, features: list[Feature]) -> np.ndarray:

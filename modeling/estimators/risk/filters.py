@@ -4,11 +4,11 @@ from typing import Self
 
 import numpy as np
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import validate_data
+from sklearn.utils import Tags
 
 from immunolake.genomics.missing_values import AcceptsMissing
 from immunolake.genomics.variants.site_filter import SiteFilter
-from immunolake.modeling.estimators.risk.codebook import Feature, unnamed
+from immunolake.modeling.estimators.risk.codebook import Feature, Rows, checked, unnamed
 
 
 class FeatureFilter(SelectorMixin, AcceptsMissing):
@@ -18,17 +18,17 @@ class FeatureFilter(SelectorMixin, AcceptsMissing):
         self.features = features
         self.completeness = completeness
 
-    def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
+    def fit(self, X: Rows, y: np.ndarray | None = None) -> Self:
         """`y` marks the cases, so that Hardy-Weinberg equilibrium is tested in controls."""
-        X = validate_data(self, X, ensure_all_finite=False)
+        X = checked(self, X, ensure_all_finite=False)
         features = self.features or unnamed(X.shape[1])
-        measured = 1 - np.isnan(X).mean(axis=0)
+        measured, (low, high) = 1 - X.missing() / len(X), X.extremes()
         self.measured_ = np.where([feature.source == "labs" for feature in features], measured, 1.0)
-        self.varies_ = (np.fmin.reduce(X) < np.fmax.reduce(X)) | ((measured > 0) & (measured < 1))
+        self.varies_ = (low < high) | ((measured > 0) & (measured < 1))
         self.sound_ = np.ones(X.shape[1], bool)
-        sites = [feature.calls for feature in features]
-        if any(site is not None for site in sites):
-            self.sound_ = SiteFilter(sites).fit(X, y).get_support()
+        if sites := {place: each.calls for place, each in enumerate(features) if each.calls is not None}:
+            calls = np.asarray(X[:, list(sites)])
+            self.sound_[list(sites)] = SiteFilter(list(sites.values())).fit(calls, y).get_support()
         return self
 
     def columns(self, completeness: float) -> np.ndarray:
@@ -43,3 +43,8 @@ class FeatureFilter(SelectorMixin, AcceptsMissing):
 
     def _get_support_mask(self) -> np.ndarray:
         return np.isin(np.arange(self.n_features_in_), self.columns(self.completeness))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -27,7 +27,8 @@ def departures(estimator):
     if isinstance(estimator, FeatureFilter):
         return {}
     found = {
-        "check_sample_weight_equivalence_on_dense_data": "A weighted row is one person in one inner fold"
+        f"check_sample_weight_equivalence_on_{kind}_data": "A weighted row is one person in one inner fold"
+        for kind in ("dense", "sparse")
     }
     if is_classifier(estimator):
         found["check_classifiers_train"] = (
