@@ -83,7 +83,8 @@ def test_a_later_period_is_kept_out_of_training(project):
     spans = query(
         project,
         """SELECT evaluation, min(index_date) AS first, max(index_date) AS last
-        FROM results.predictions JOIN cohorts.s USING (person_id) WHERE evaluation <> 'other' GROUP BY ALL""",
+        FROM results.predictions JOIN cohorts.s USING (person_id, index_date)
+        WHERE evaluation <> 'other' GROUP BY ALL""",
     )
     assert spans.filter(pl.col("evaluation") != "later")["last"].max() < date(2014, 1, 1)
     assert spans.filter(evaluation="later")["first"].item() >= date(2014, 1, 1)

@@ -31,6 +31,11 @@ STUDY = {
         "sql": {"above": "SELECT entry, year_of_birth - min(year_of_birth) OVER () AS value FROM person"},
     },
 }
+TESTS = {"domain": "measurement", "concepts": [3016723, 3000963]}
+REPEATED = STUDY | {
+    "cohort": {"index": TESTS, "outcome": TESTS | {"min_count": 2, "min_days_apart": 30}}
+    | {"entries": "all", "prior_outcome_days": 0, "risk_days": [1, 730], "controls": {"per_case": 1}}
+}
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +50,9 @@ def tables(store):
         return {name: db.sql(f"FROM {name} ORDER BY ALL").fetchall() for name in TABLES}
 
 
-def built(root, extract):
+def built(root, extract, study=STUDY):
     store = Store(root)
-    steps = ehr_feature_steps(root, "s", EhrDesign.model_validate(STUDY), None)
+    steps = ehr_feature_steps(root, "s", EhrDesign.model_validate(study), None)
     versions = run_steps(store, [omop_step(root, OmopSource.model_validate(str(extract))), *steps])
     return tables(store), versions["features/s"].id
 
@@ -57,19 +62,23 @@ def local(extract, tmp_path_factory):
     return built(tmp_path_factory.mktemp("local"), extract)
 
 
-def test_shards_give_the_local_tables_under_the_same_version(extract, local, tmp_path, monkeypatch):
+@pytest.mark.parametrize("study", [STUDY, REPEATED], ids=["first", "all"])
+def test_shards_give_the_local_tables_under_the_same_version(extract, local, tmp_path, monkeypatch, study):
     """The tasks run here, one after another, so that this needs no Java."""
 
     def in_turn(_context, listed, folder, _what):
         ran.append(len(listed))
         return [tasks.execute(task, folder, threads=1, memory_mib=1024) for task in listed]
 
+    if study is REPEATED:
+        local = built(tmp_path / "local", extract, study)
+        assert len(local[0]["cohorts.s"]) > 1.2 * len({person for person, *_ in local[0]["cohorts.s"]})
     ran = []
     monkeypatch.setenv("IMMUNOLAKE_SPARK", '{"master": "unused"}')
     monkeypatch.setattr(tasks, "connected", lambda _: nullcontext())
     monkeypatch.setattr(tasks, "run_tasks", in_turn)
     monkeypatch.setattr(sharding, "_ROWS_PER_SPLIT", 3000)
-    assert built(tmp_path, extract) == local
+    assert built(tmp_path / "sharded", extract, study) == local
     assert len(local[0]["features.s"]) > 100 and sum(ran) > 40
 
 

@@ -1,7 +1,8 @@
-"""Applies a cohort's definition: who enters, and each one's label and censored time."""
+"""Applies a cohort's definition: who enters and when, and each entry's label and censored time."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -25,6 +26,19 @@ class Definition:
     gap_days: int
 
 
+class Remaining(NamedTuple):
+    """What is left after a criterion."""
+
+    criterion: str
+    people: int
+    entries: int
+
+    @classmethod
+    def of(cls, criterion: str, rows: pl.DataFrame) -> Remaining:
+        """From the rows that are left. Someone with no index date has a row that is no entry."""
+        return cls(criterion, rows["person_id"].n_unique(), rows["index_date"].count())
+
+
 def define_cohort(resolver: Resolver, rules: Cohort, gap_days: int) -> Definition:
     """Resolve each of the cohort's sets of events."""
     sets = {
@@ -40,62 +54,66 @@ def define_cohort(resolver: Resolver, rules: Cohort, gap_days: int) -> Definitio
 
 
 def index_sql(definition: Definition) -> str:
-    """person_id, index_date and enrolled (a date, or NULL) of everyone with an index event."""
+    """person_id, index_date and enrolled (a date, or NULL) of each entry that the index events give."""
     rules = definition.rules
     events = definition.sets["index"]
-    first = f"""SELECT person_id, min(day) AS day
+    days = f"""SELECT person_id, {"day" if rules.entries == "all" else "min(day)"} AS day
         FROM ({events.ends() if rules.index.at == "end" else events.records()})
-        SEMI JOIN omop.person USING (person_id) GROUP BY person_id"""
+        SEMI JOIN omop.person USING (person_id) GROUP BY ALL"""
     if rules.enrolment is None:
-        return f"SELECT person_id, day AS index_date, NULL::DATE AS enrolled FROM ({first})"
+        return f"SELECT person_id, day AS index_date, NULL::DATE AS enrolled FROM ({days})"
     # The gap is added so that the cutoff does not fall before enrolment, and hide its surveys.
     index_date = f"greatest(day, enrolled + {definition.gap_days})" if rules.index_at == "later" else "day"
     records = SURVEY_DATES if rules.enrolment == "surveys" else definition.sets["enrolment"].records()
     return f"""
-        SELECT person_id, {index_date} AS index_date, enrolled
-        FROM ({first})
+        SELECT DISTINCT person_id, {index_date} AS index_date, enrolled
+        FROM ({days})
         LEFT JOIN (SELECT person_id, min(day) AS enrolled FROM ({records}) GROUP BY ALL) USING (person_id)"""
 
 
 def select_cohort(
     db: DuckDBPyConnection, definition: Definition, required: Mapping[str, str]
-) -> tuple[pl.DataFrame, list[tuple[str, int]]]:
-    """The cohort by person_id, and how many people remain after each criterion.
+) -> tuple[pl.DataFrame, list[Remaining]]:
+    """The cohort by person_id and index_date, and how many remain after each criterion.
 
     `required` has a query for the person_id and day of each kind of record that is needed before the gap.
     """
-    criteria = _criteria(definition, required)
+    died = definition.rules.outcome.domain == "death"
+    outcomes = _deaths(db) if died else definition.sets["outcome"].records()
+    criteria = _criteria(definition, outcomes, required)
     first_failed = " ".join(f"WHEN ({test}) IS NOT TRUE THEN {n}" for n, test in enumerate(criteria.values()))
     judged = f"""SELECT person_id, index_date, label, event, duration_days, 1::DOUBLE AS weight, entry_days, died,
             unconfirmed,
             CASE {first_failed} ELSE {len(criteria)} END AS passed
-        FROM ({_follow_up(db, definition)}) AS candidate"""
-    everyone = db.sql(f"FROM ({by_person(db, judged)}) ORDER BY person_id").pl()
-    remaining = [(name, int((everyone["passed"] > n).sum())) for n, name in enumerate(criteria)]
+        FROM ({_follow_up(db, definition, outcomes)}) AS candidate"""
+    everyone = db.sql(f"FROM ({by_person(db, judged)}) ORDER BY person_id, index_date").pl()
+    remaining = [
+        Remaining.of(name, everyone.filter(pl.col("passed") >= n))
+        for n, name in enumerate(["In the extract", *criteria])
+    ]
     cohort = everyone.filter(pl.col("passed") == len(criteria)).drop("passed")
-    return cohort, [("In the extract", len(everyone)), *remaining]
+    return cohort, remaining
 
 
-def _follow_up(db: DuckDBPyConnection, definition: Definition) -> str:
-    """Everyone, with what becomes of them after their index date. Times are in days from that date."""
+def _follow_up(db: DuckDBPyConnection, definition: Definition, outcomes: str) -> str:
+    """Everyone, with what becomes of them after each index date. Times are in days from that date."""
     rules = definition.rules
     start, end = rules.risk_days
-    records = _deaths(db) if rules.outcome.domain == "death" else definition.sets["outcome"].records()
+    # An outcome that recurs is looked for once the window opens, so an index stay is never its own outcome.
+    since = f"index_date + {max(start, 1)}" if rules.recurs else "DATE '-infinity'"
     return f"""
         WITH indexed AS (
-            FROM ({people_sql(db)}) LEFT JOIN ({index_sql(definition)}) USING (person_id)
+            SELECT *, {since} AS since FROM ({people_sql(db)}) LEFT JOIN ({index_sql(definition)}) USING (person_id)
         ), timed AS (
             SELECT indexed.*, index_date - first_day AS history, last_day - index_date AS observed,
                 least(observed, {"NULL" if end is None else end}) AS closes,
                 death_date - index_date AS death, first_code - index_date AS onset, confirmed,
-                confirmable - index_date AS needed, first_known - index_date AS noticed
+                confirmable - index_date AS needed
             FROM indexed
             LEFT JOIN ({periods_sql(db, derive=rules.periods == "derived")}) AS period
                 ON period.person_id = indexed.person_id AND index_date BETWEEN first_day AND last_day
-            LEFT JOIN ({_outcomes(records, rules.outcome)}) AS outcome
-                ON outcome.person_id = indexed.person_id
-            LEFT JOIN (SELECT person_id, min(day) AS first_known FROM ({records}) GROUP BY ALL) AS known
-                ON known.person_id = indexed.person_id
+            ASOF LEFT JOIN ({_outcomes(outcomes, rules.outcome)}) AS outcome
+                ON outcome.person_id = indexed.person_id AND since <= first_code
         ), ended AS (
             SELECT *, coalesce(confirmed AND onset <= closes, false) AS diagnosed,
                 coalesce(NOT diagnosed AND death = closes, false) AS died,
@@ -121,39 +139,48 @@ def _deaths(db: DuckDBPyConnection) -> str:
 
 
 def _outcomes(records: str, outcome: Outcome) -> str:
-    """Each coded person's first code, whether their codes confirm it, and the first day that more could."""
+    """Each `first_code` of a person, whether the codes from it on confirm it, and the first day that more could."""
     # OMOP has a row for each concept that a code maps to, and sites repeat a concept under several codes.
     codes = f"""
         SELECT person_id, began AS day,
             least(count(DISTINCT code), count(DISTINCT coalesce(nullif(concept, 0)::TEXT, code))) AS codes
         FROM ({records}) GROUP BY person_id, began"""
     if outcome.min_count == 1 or not outcome.min_days_apart:
-        return f"""SELECT person_id, min(day) AS first_code, sum(codes) >= {outcome.min_count} AS confirmed,
-                first_code AS confirmable
-            FROM ({codes}) GROUP BY person_id"""
+        return f"""SELECT person_id, day AS first_code, day AS confirmable,
+                sum(codes) OVER (PARTITION BY person_id ORDER BY day DESC) >= {outcome.min_count} AS confirmed
+            FROM ({codes})"""
     # Always taking the earliest code that is far enough on finds the longest chain.
     return f"""
-        WITH RECURSIVE coded AS MATERIALIZED ({codes}), chain AS (
-            SELECT person_id, min(day) AS day, 1 AS links FROM coded GROUP BY person_id
+        WITH RECURSIVE coded AS MATERIALIZED (
+            SELECT person_id, day, min(day) OVER (
+                PARTITION BY person_id ORDER BY day
+                RANGE BETWEEN INTERVAL {outcome.min_days_apart} DAYS FOLLOWING AND UNBOUNDED FOLLOWING
+            ) AS next_day
+            FROM ({codes})
+        ), chain AS (
+            SELECT person_id, day AS first_code, day, 1 AS links FROM coded
             UNION ALL
-            SELECT person_id, min(coded.day), links + 1 FROM chain JOIN coded USING (person_id)
-            WHERE coded.day >= chain.day + {outcome.min_days_apart} AND links < {outcome.min_count}
-            GROUP BY person_id, links
+            SELECT person_id, first_code, next_day, links + 1 FROM chain JOIN coded USING (person_id, day)
+            WHERE next_day IS NOT NULL AND links < {outcome.min_count}
         )
-        SELECT person_id, min(day) AS first_code, max(links) = {outcome.min_count} AS confirmed,
+        SELECT person_id, first_code, max(links) = {outcome.min_count} AS confirmed,
             max(day) + ({outcome.min_count} - max(links)) * {outcome.min_days_apart} AS confirmable
-        FROM chain GROUP BY person_id"""
+        FROM chain GROUP BY person_id, first_code"""
 
 
-def _criteria(definition: Definition, required: Mapping[str, str]) -> dict[str, str]:
-    """What a person needs, in words and as a condition on `candidate`, in the order of attrition."""
+def _criteria(definition: Definition, outcomes: str, required: Mapping[str, str]) -> dict[str, str]:
+    """What an entry needs, in words and as a condition on `candidate`, in the order of attrition."""
     rules = definition.rules
     criteria = {"Has an index event": "index_date IS NOT NULL"}
     if rules.enrolment is not None:
         criteria["Has enrolled"] = "enrolled IS NOT NULL"
     criteria["Index date lies in an observation period"] = "observed IS NOT NULL"
     criteria[f"Observed for {rules.washout_days} days before it"] = f"history >= {rules.washout_days}"
-    criteria["No outcome code on or before it"] = "coalesce(noticed > 0, true)"
+    if not rules.recurs:
+        criteria["No outcome code on or before it"] = f"NOT {_has_record(outcomes, None, 0)}"
+    elif days := rules.prior_outcome_days:
+        recent = _has_record(outcomes, 1 - days, 0, dated="began")
+        criteria[f"No outcome code in the {days} days ending on it"] = f"NOT {recent}"
     age, (youngest, oldest), (first, last) = age_sql("index_date"), rules.age, rules.dates
     limits = [
         (youngest, f"Aged {youngest} or more", f"{age} >= {youngest}"),
@@ -172,9 +199,10 @@ def _criteria(definition: Definition, required: Mapping[str, str]) -> dict[str, 
     return criteria
 
 
-def _has_record(records: str, start: int | None, end: int) -> str:
+def _has_record(records: str, start: int | None, end: int, dated: str = "day") -> str:
+    """Whether a record was known by day `end`, and is `dated` on day `start` or later."""
     if start is None:  # one row a person is far cheaper to join than all of the records
         records = f"SELECT person_id, min(day) AS day FROM ({records}) GROUP BY person_id"
-    since = "" if start is None else f" AND record.day >= candidate.index_date + {start}"
+    since = "" if start is None else f" AND record.{dated} >= candidate.index_date + {start}"
     return f"""EXISTS (FROM ({records}) AS record
         WHERE record.person_id = candidate.person_id AND record.day <= candidate.index_date + {end}{since})"""

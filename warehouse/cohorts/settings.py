@@ -84,7 +84,7 @@ class Events(Concepts):
 
 
 class Index(Events):
-    """The event whose first occurrence gives the index date."""
+    """The event that gives the index date."""
 
     at: Annotated[Literal["start", "end"], ANY_CASE] = "start"
     """With `end`, the index date is the day on which it ends, such as that of discharge."""
@@ -144,9 +144,13 @@ class Cohort(Settings):
     """Who enters the study, when, and what counts as the outcome."""
 
     index: Index
-    """The event whose first occurrence gives the index date."""
+    """The event that gives the index date."""
     outcome: Outcome
     """What is predicted."""
+    entries: Annotated[Literal["first", "all"], ANY_CASE] = "first"
+    """Whether only a person's first index date is a row of the cohort, or each of them."""
+    prior_outcome_days: Days | None = None
+    """An outcome in this many days ending on the index date excludes. By default, any earlier one does."""
     periods: Annotated[Literal["stated", "derived"], ANY_CASE] = "stated"
     """Whether observation is what `observation_period` states, if it has rows, or is derived from the records."""
     washout_days: Days = 365
@@ -170,13 +174,27 @@ class Cohort(Settings):
     index_at: Annotated[Literal["later", "event"], ANY_CASE] = "later"
     """With `enrolment`: the later of the event and enrolment plus the gap, or the event with delayed entry."""
     controls: Controls | None = None
-    """Samples the people who are not cases."""
+    """Samples the entries that are not cases."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         for name in ("risk_days", "age", "dates"):
             _check_order(name, getattr(self, name))
         return self
+
+    @model_validator(mode="after")
+    def _outcome_follows(self) -> Self:
+        if self.recurs and self.prior_outcome_days == 0 and self.risk_days[0] == 0:
+            raise ValueError(
+                "an outcome on the index date cannot be predicted: it may be the index event itself, and the"
+                " features may see it. Start risk_days at 1, or leave such entries out with prior_outcome_days: 1."
+            )
+        return self
+
+    @property
+    def recurs(self) -> bool:
+        """Whether someone who has had the outcome can be at risk of it again."""
+        return self.prior_outcome_days is not None and self.outcome.domain != "death"
 
     @property
     def follow_up_days(self) -> int:

@@ -7,6 +7,7 @@ from immunolake.warehouse.cohorts.atlas import phenotype_of
 from immunolake.warehouse.cohorts.domains import DOMAINS
 from immunolake.warehouse.cohorts.periods import has_periods, open_periods
 from immunolake.warehouse.cohorts.sampling import sample_controls
+from immunolake.warehouse.cohorts.selection import Remaining
 from immunolake.warehouse.cohorts.settings import Cohort, Events, Index
 from immunolake.warehouse.cohorts.tables import ATTRITION, COHORT
 from immunolake.warehouse.disclosure import safe_count
@@ -25,15 +26,15 @@ class CohortFacts(Facts):
 
 
 def stage_cohort(
-    build: Build, study: str, rules: Cohort, cohort: pl.DataFrame, remaining: list[tuple[str, int]]
+    build: Build, study: str, rules: Cohort, cohort: pl.DataFrame, remaining: list[Remaining]
 ) -> None:
     """Sample the controls if asked to, and write the tables with their lineage and description."""
     if rules.controls:
-        cohort = sample_controls(cohort, rules.controls)
-        remaining = [*remaining, ("A case, or sampled as a control", len(cohort))]
+        cohort = sample_controls(cohort, rules.controls, repeated=rules.entries == "all")
+        remaining = [*remaining, Remaining.of("A case, or sampled as a control", cohort)]
     table = COHORT.named(f"cohorts.{study}")
     build.write(table, cohort)
-    steps = pl.DataFrame(remaining, ["criterion", "people"], orient="row").with_row_index("step", 1)
+    steps = pl.DataFrame(remaining, Remaining._fields, orient="row").with_row_index("step", 1)
     build.write(
         ATTRITION, steps.with_columns(study=pl.lit(study), removed=-pl.col("people").diff().fill_null(0))
     )
@@ -44,8 +45,8 @@ def stage_cohort(
     for column in ("label", "event", "duration_days"):
         build.add_lineage(table.name, column, *_origin(build, rules.outcome))
         build.add_lineage(table.name, column, "omop.observation_period", "observation_period_end_date")
-    counts = {"people": len(cohort), "labelled": cohort["label"].count(), "cases": cohort["event"].sum()}
-    build.metadata.update({name: safe_count(int(count)) for name, count in counts.items()})
+    counts = {"people": cohort, "labelled": cohort.drop_nulls("label"), "cases": cohort.filter(event=1)}
+    build.metadata.update({name: safe_count(rows["person_id"].n_unique()) for name, rows in counts.items()})
     names = {part: phenotype_of(build.root, events) for part, events in rules.events().items()}
     CohortFacts(
         question=wording.question(build.db, rules),
@@ -81,6 +82,11 @@ def _tell(build: Build, rules: Cohort, cohort: pl.DataFrame) -> None:
             "The extract has no concept_ancestor, so each concept of the cohort and the features matches only"
             " itself, and people recorded under a more specific one are missed. Export that table, or give"
             " `sources.omop.vocabulary`."
+        )
+    if rules.entries == "all" and rules.prior_outcome_days is None and rules.outcome.domain != "death":
+        build.notice(
+            "No index date after a person's first outcome enters. If the outcome can recur, set"
+            " cohort.prior_outcome_days."
         )
     if rules.risk_days[1] is None:
         build.notice(

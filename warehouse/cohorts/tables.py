@@ -26,12 +26,13 @@ COHORT = Table(
 )
 ATTRITION = Table(
     "results.attrition",
-    "How many people each criterion of a cohort leaves",
+    "How many people and entries each criterion of a cohort leaves",
     (
         STUDY,
         Column("step", "INTEGER", "The order in which criteria apply, from 1"),
         Column("criterion", "VARCHAR", "What a person needs to remain"),
-        Column("people", "BIGINT", "Those who remain"),
+        Column("people", "BIGINT", "Those who remain, with at least one entry"),
         Column("removed", "BIGINT", "Those whom this criterion removed"),
+        Column("entries", "BIGINT", "The index dates that remain; above `people` only with `entries: all`"),
     ),
 )

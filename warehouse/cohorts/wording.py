@@ -11,8 +11,9 @@ def question(db: DuckDBPyConnection, rules: Cohort) -> dict[str, str]:
     """Of whom the study asks, and what."""
     start, end = rules.risk_days
     when = f"from day {start} to the end of observation" if end is None else f"{start} to {end} days later"
+    who = "people at each record" if rules.entries == "all" else "people with a first record"
     return {
-        "population": f"people with a first record of {_named(db, rules.index)}"
+        "population": f"{who} of {_named(db, rules.index)}"
         + (", from its end" if rules.index.at == "end" else ""),
         "outcome": f"{_named(db, rules.outcome)} {when}",
     }
@@ -23,9 +24,14 @@ def methods(db: DuckDBPyConnection, rules: Cohort) -> str:
     asked, outcome = question(db, rules), rules.outcome
     sentences = [
         f"The cohort was {asked['population']}, observed for at least {rules.washout_days} days before the"
-        " index date and with no outcome code on or before it.",
-        f"The outcome was {asked['outcome']}, dated by its first code.",
+        f" index date{_earlier_outcomes(rules)}.",
+        f"The outcome was {asked['outcome']}, dated by its first code{' in that time' * rules.recurs}.",
     ]
+    if rules.entries == "all":
+        sentences.append(
+            "Each index date of a person was an entry, judged on its own. A person's entries stayed in one fold,"
+            " and were resampled together."
+        )
     if outcome.min_count > 1:
         apart = f" at least {outcome.min_days_apart} days apart" if outcome.min_days_apart else ""
         sentences.append(
@@ -48,8 +54,17 @@ def methods(db: DuckDBPyConnection, rules: Cohort) -> str:
             else "People entered the risk set at enrolment."
         )
     if rules.controls:
-        sentences.append("People who were not cases were sampled at random, and weighted to the full cohort.")
+        others = "Entries that" if rules.entries == "all" else "People who"
+        sentences.append(f"{others} were not cases were sampled at random, and weighted to the full cohort.")
     return " ".join(sentences)
+
+
+def _earlier_outcomes(rules: Cohort) -> str:
+    if not rules.recurs:
+        return " and with no outcome code on or before it"
+    if days := rules.prior_outcome_days:
+        return f" and with no outcome code in the {days} days ending on it"
+    return ", whether or not they had had the outcome before"
 
 
 def _named(db: DuckDBPyConnection, events: Events) -> str:

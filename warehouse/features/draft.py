@@ -17,9 +17,9 @@ MOST_LEVELS = 50
 class Draft:
     """A study whose features are not frozen yet.
 
-    `db` has `indexed` (person_id, cutoff, member): everyone with an index event, and whether they are in the
-    cohort. Only their records up to the cutoff may decide anything. What decides a value, such as a unit,
-    rests on all of them, because later records decide who is a member.
+    `db` has `indexed` (person_id, cutoff, member): each index date, of which a person may have several, and
+    whether it is in the cohort. Only records up to a cutoff may decide anything. What decides a value, such as
+    a unit, rests on `deciding.marked`, and not on members alone, because later records decide who is one.
     """
 
     db: DuckDBPyConnection

@@ -12,7 +12,8 @@ from immunolake.warehouse.cohorts.concept_sets import Resolver, extend
 from immunolake.warehouse.cohorts.deaths import deaths_sql
 from immunolake.warehouse.cohorts.domains import SURVEY_DATES
 from immunolake.warehouse.cohorts.people import people_sql
-from immunolake.warehouse.cohorts.selection import Definition, index_sql, select_cohort
+from immunolake.warehouse.cohorts.selection import Definition, Remaining, index_sql, select_cohort
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.features import lab_units, pivot, site_concepts
@@ -27,8 +28,8 @@ VALUES = "feature_values"
 """The temporary table that `compute` fills: place, slot, value, category and latest."""
 
 
-def cohort(db: DuckDBPyConnection, spec: Spec) -> tuple[pl.DataFrame, list[tuple[str, int]]]:
-    """The whole cohort, and how many people remain after each criterion."""
+def cohort(db: DuckDBPyConnection, spec: Spec) -> tuple[pl.DataFrame, list[Remaining]]:
+    """The whole cohort, and how many remain after each criterion."""
     required: dict[str, str] = {
         name: result_dates(db, spec.settings.labs) if name == "labs" else SURVEY_DATES
         for name in spec.cohort.rules.require
@@ -43,8 +44,9 @@ def cohort_of(db: DuckDBPyConnection, spec: Spec, **changes: object) -> pl.DataF
 
 
 def index_dates(db: DuckDBPyConnection, spec: Spec) -> pl.DataFrame:
-    """person_id and index_date of everyone in an extract who has the study's index event."""
-    return db.sql(f"SELECT person_id, index_date FROM ({index_sql(_local_cohort(db, spec))}) ORDER BY 1").pl()
+    """person_id and index_date of every entry that the study's index event gives in an extract."""
+    entries = index_sql(_local_cohort(db, spec))
+    return db.sql(f"SELECT person_id, index_date FROM ({entries}) ORDER BY ALL").pl()
 
 
 def _local_cohort(db: DuckDBPyConnection, spec: Spec) -> Definition:
@@ -63,10 +65,11 @@ def _local_features(db: DuckDBPyConnection, spec: Spec) -> Spec:
 
 def freeze(resolver: Resolver, spec: Spec, members: pl.DataFrame) -> tuple[Spec, dict[str, pl.DataFrame]]:
     """Decide the columns and units of a spec that has only a cohort and settings. Also gives the inputs."""
-    _store(resolver.db, "members", members.select("person_id"))
+    _store(resolver.db, "members", members.select(ENTRY))
     indexed = f"""SELECT person_id, index_date - {spec.settings.gap_days} AS cutoff,
-            person_id IN (FROM members) AS member
-        FROM ({index_sql(spec.cohort)})"""
+            coalesce(member, false) AS member
+        FROM ({index_sql(spec.cohort)})
+        LEFT JOIN (SELECT *, true AS member FROM members) USING (person_id, index_date)"""
     resolver.db.execute(f"CREATE OR REPLACE TEMP TABLE indexed AS {by_person(resolver.db, indexed)}")
     draft = Draft(resolver.db, spec.settings, resolver)
     spec = replace(spec, features=define_features(draft), labs=draft.labs, edition=EDITION)

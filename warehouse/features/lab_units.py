@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection
 from immunolake.warehouse.cohorts.concept_sets import among
 from immunolake.warehouse.errors import ConfigError
 from immunolake.warehouse.features.analytes import ANALYTES, can_be_negative, counts_cells, substance
+from immunolake.warehouse.features.deciding import marked
 from immunolake.warehouse.features.lab_results import frozen_results, results_sql
 from immunolake.warehouse.features.spec import EDITION, LabScale, Spec
 from immunolake.warehouse.features.unit_spellings import respelled
@@ -55,13 +56,14 @@ class Recorded:
 
 def tally(db: DuckDBPyConnection) -> None:
     """Sum up all measurements in one scan, as the table `lab_tally`. Later rows only add spellings to it."""
+    results = marked(db, results_sql(), "concept_id", "NOT placeholder")
     counts = f"""SELECT concept_id, unit_concept_id, unit_source_value, answer, wording, placeholder, bound,
             number < 0 AS negative,
-            CASE WHEN day <= cutoff THEN member END AS member, count(*) AS n,
-            sum(CASE WHEN number <> 0 AND day <= cutoff AND NOT placeholder
+            member, decides, count(*) AS n,
+            sum(CASE WHEN number <> 0 AND decides AND NOT placeholder
                 THEN (log2(abs(number)) * {_STEPS})::INT END) AS magnitude,
             count(nullif(number, 0)) AS nonzero, min(number) AS least, max(number) AS greatest
-        FROM ({results_sql()}) LEFT JOIN indexed USING (person_id) WHERE concept_id IS NOT NULL GROUP BY ALL"""
+        FROM ({results}) WHERE concept_id IS NOT NULL GROUP BY ALL"""
     db.execute(f"CREATE OR REPLACE TEMP TABLE lab_tally AS {by_person(db, counts)}")
 
 
@@ -71,9 +73,9 @@ def tallied_units(db: DuckDBPyConnection) -> list[Recorded]:
         db,
         """SELECT concept_id, unit_concept_id, unit_source_value,
             sum(n) FILTER (votes), sum(magnitude), sum(nonzero) FILTER (votes),
-            min(least) FILTER (votes), max(greatest) FILTER (votes), sum(n) FILTER (member AND votes),
-            sum(n) FILTER (member AND votes AND bound), sum(n) FILTER (member AND placeholder)
-        FROM (SELECT *, member IS NOT NULL AND NOT placeholder AS votes FROM lab_tally)
+            min(least) FILTER (votes), max(greatest) FILTER (votes), sum(n) FILTER (member AND NOT placeholder),
+            sum(n) FILTER (member AND NOT placeholder AND bound), sum(n) FILTER (member AND placeholder)
+        FROM (SELECT *, decides AND NOT placeholder AS votes FROM lab_tally)
         WHERE placeholder IS NOT NULL GROUP BY ALL ORDER BY ALL""",
     )
 

@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from immunolake.warehouse.cohorts.concept_sets import among, concept_names
 from immunolake.warehouse.errors import InputError
+from immunolake.warehouse.features.deciding import marked
 from immunolake.warehouse.features.draft import MOST_LEVELS, Draft
 from immunolake.warehouse.features.family_history import family_history
 from immunolake.warehouse.features.lab_results import is_placeholder, moment, number_in, stated
@@ -60,8 +61,8 @@ def define(draft: Draft) -> list[Feature]:
     rows = _rows({slot: question.questions for slot, question in enumerate(named.values())}, EDITION)
     counts = f"""SELECT slot, answer, text, number IS NOT NULL AS numeric,
             CASE WHEN number < 0 THEN number END AS negative, number NOT IN (-1, 0, 1) AS beyond_one,
-            count(*) FILTER (day <= cutoff) AS known
-        FROM ({rows}) LEFT JOIN indexed USING (person_id) GROUP BY ALL"""
+            count(*) FILTER (decides) AS known
+        FROM ({marked(db, rows, "slot")}) GROUP BY ALL"""
     db.execute(
         f"""CREATE OR REPLACE TEMP TABLE survey_tally AS
         SELECT * EXCLUDE (known), sum(known) AS known FROM ({by_person(db, counts)}) GROUP BY ALL"""

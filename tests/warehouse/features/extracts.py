@@ -135,4 +135,4 @@ def run(rows, features=None, *, root=Path(), **cohort):
     inputs = {}
     if features is not None:
         spec, inputs = extraction.freeze(resolver, spec, members)
-    return Run(db, spec, members, dict(remaining), notices, inputs, root)
+    return Run(db, spec, members, {name: people for name, people, _ in remaining}, notices, inputs, root)
