@@ -3,7 +3,7 @@ PYTHON_VERSION := $(shell cat .python-version)
 # It needs a newer rich than Hail allows, so it runs in an environment of its own.
 IMPORT_LINTER := import-linter==2.18
 
-.PHONY: setup demo test test-slow lint docs bench truth
+.PHONY: setup demo test test-slow lint docs examples bench truth
 
 setup: .venv/installed
 
@@ -37,6 +37,10 @@ lint: setup
 
 docs: setup
 	$(BIN)/python -m docs.generate
+
+# The tutorials make projects of their own, so they run in a new folder each time.
+examples: demo
+	folder=$$(mktemp -d) && ln -s "$$PWD/demo" $$folder/ && $(BIN)/python -m docs.examples $$folder && rm -r $$folder
 
 .venv-peers/installed: benchmarks/peers.txt | setup
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers

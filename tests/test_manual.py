@@ -1,29 +1,18 @@
 """The demo, and the manual's examples on top of it."""
 
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import immunolake
+from docs.examples import MANUAL, examples, execute, outputs
 from docs.generate import DOCS, PAGES
-from tests.orchestration.command_line import IMMUNOLAKE, write
-
-ENVIRONMENT = os.environ | {"PATH": f"{IMMUNOLAKE.parent}{os.pathsep}{os.environ['PATH']}"}
-MANUAL = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+from tests.orchestration.command_line import IMMUNOLAKE
 
 
 def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
-
-
-def execute(folder, *command):
-    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -61,21 +50,15 @@ def test_sql_examples_return_rows(folder, page):
     assert min(len(project.sql(code)) for language, code in blocks(page) if language == "sql") > 0
 
 
-@pytest.mark.parametrize("page", ["../README.md", "commands.md", "tutorial-ehr.md", "tutorial-expression.md"])
+@pytest.mark.parametrize("page", [page for page in MANUAL if examples(page)], ids=lambda page: page.name)
 @pytest.mark.slow
-def test_examples_run_as_written(folder, page):
-    printed = ""
-    for language, code in blocks(page):
-        if language == "yaml":
-            write(folder, {code.splitlines()[0].removeprefix("# "): code})
-        elif language == "python":
-            printed += execute(folder, sys.executable, "-c", code)
-        elif language == "sh":  # installing and serving have tests of their own
-            lines = [
-                line for line in code.splitlines() if line.startswith("immunolake") and " ui" not in line
-            ]
-            printed += execute(folder, "bash", "-ec", "\n".join(lines))
-    assert re.search(r"0\.\d", printed)
+def test_examples_run_and_print_the_columns_that_are_shown(folder, page):
+    """The last digits can differ between processors, and with them the order of rows."""
+    for block, printed in outputs(folder, page):
+        assert len(printed.splitlines()) == len(block["output"].splitlines()) > 0
+        assert re.findall("[a-z_]{3,}", printed.splitlines()[0]) == re.findall(
+            "[a-z_]{3,}", block["output"].splitlines()[0]
+        )
 
 
 @pytest.mark.parametrize("page", PAGES)
