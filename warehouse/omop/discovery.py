@@ -46,6 +46,10 @@ class Entry:
     stem: str = ""
     csv: Csv = field(default_factory=Csv)
 
+    def size(self) -> int:
+        """Its bytes, as a measure of the work."""
+        return self.member.file_size if self.member else self.path.stat().st_size
+
     def folder_values(self) -> dict[str, str | None]:
         """The columns that Spark moves out of a partitioned table and into folder names, such as `year=2020`."""
         pairs = (part.partition("=") for part in self.name.split("/")[:-1] if "=" in part)

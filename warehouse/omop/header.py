@@ -1,15 +1,17 @@
 """Matching a file's columns to its table's."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.omop import fields
 from immunolake.warehouse.omop.discovery import Entry
+from immunolake.warehouse.omop.facts import Account
 from immunolake.warehouse.omop.readers import Reader, open_entry
 from immunolake.warehouse.omop.tables import CDM
 from immunolake.warehouse.read.layout import fold
@@ -49,47 +51,38 @@ class Header:
     """How many fields there are up to the last one that has a name."""
 
 
-@dataclass
-class Opened:
-    """A table whose headers are understood."""
+class Opened(NamedTuple):
+    """A file whose header is understood."""
 
-    table: Table
-    inputs: list[tuple[Reader, Header]]
-    empty_files: list[str]
-    notices: list[str]
+    reader: Reader
+    header: Header
 
 
-def open_table(name: str, entries: list[Entry], scratch: Path) -> Opened:
-    """Read and match the headers, which is quick, so that a bad one is found before any long read."""
-    found: list[tuple[Reader, Header]] = []
-    empty, notices = [], []
-    for entry in entries:
-        reader = open_entry(entry, known_names(name), scratch)
-        if not reader.columns:
-            empty.append(reader.name)
-            continue
-        header = match(name, reader, entry.folder_values())
-        try:
-            check_columns(name, reader, header)
-        except InputError as error:
-            parsed = (piece({}) for piece in reader.pieces())
-            if entry.rank == 2:  # a stray file's name may hold a person's id
-                cause = str(error).replace(reader.name, "It").partition(" Or rename")[0]
-                notices.append(f"A file is not read, though its name suggests {name}. {cause}")
-            elif len(header.extras) == len(header.places) or any(len(p.table) or p.ragged for p in parsed):
-                raise
-            continue
-        if entry.rank and not found:
-            notices.append(f"{reader.name} is read as {name}.")
-        if len(reader.columns) > header.named and not found:
-            notices.append(
-                f"{reader.name} has more fields than column names. The empty spare ones are ignored."
-            )
-        found.append((reader, header))
-    table = widened(name, [header for _, header in found])
-    if extras := [column.name for column in table.columns[len(CDM[name].columns) :]]:
-        notices.append(f"{table.name} keeps columns that are not in the CDM: {', '.join(extras[:20])}.")
-    return Opened(table, found, empty, notices)
+def open_file(table: str, entry: Entry, digest: str, scratch: Path) -> tuple[Account, Opened | None]:
+    """Read and match a header, which is quick, so that a bad one is found before any long read."""
+    reader = open_entry(entry, known_names(table), scratch)
+    if not reader.columns:
+        return Account(reader.name, digest, "empty"), None
+    header = match(table, reader, entry.folder_values())
+    try:
+        check_columns(table, reader, header)
+    except InputError as error:
+        parsed, notices = (piece({}) for piece in reader.pieces()), []
+        if entry.rank == 2:  # a stray file's name may hold a person's id
+            cause = str(error).replace(reader.name, "It").partition(" Or rename")[0]
+            notices.append(f"A file is not read, though its name suggests {table}. {cause}")
+        elif len(header.extras) == len(header.places) or any(len(p.table) or p.ragged for p in parsed):
+            raise
+        return Account(reader.name, digest, "passed over", notices=notices), None
+    account = Account(reader.name, digest, extras=list(header.extras))
+    account.lineage = [[name, reader.columns[at]] for name, at in header.places.items()]
+    if entry.rank:
+        account.notices.append(f"{reader.name} is read as {table}.")
+    if len(reader.columns) > header.named:
+        account.notices.append(
+            f"{reader.name} has more fields than column names. The empty spare ones are ignored."
+        )
+    return account, Opened(reader, header)
 
 
 def _names(table: str, given: Sequence[str]) -> list[str]:
@@ -187,10 +180,10 @@ def check_columns(table: str, reader: Reader, header: Header) -> None:
             raise InputError(f"{reader.name} has no column '{name}', which {table} needs. Add it.{hint}")
 
 
-def widened(table: str, headers: Sequence[Header]) -> Table:
+def widened(table: str, accounts: Iterable[Account]) -> Table:
     """The table with every file's extra columns. Where files disagree on a type, it is text."""
     extras: dict[str, Column] = {}
-    for column in (column for header in headers for column in header.extras):
+    for column in (Column(*extra) for account in accounts for extra in account.extras):
         if extras.setdefault(column.name, column).type != column.type:
             extras[column.name] = column._replace(type="VARCHAR")
     return CDM[table].named(CDM[table].name, *extras.values())

@@ -1,58 +1,67 @@
-"""One table's inputs to Parquet. Pieces are converted and written on several threads, and counted in order."""
+"""A table's files to Parquet. Pieces are converted and written on several threads, and counted in order."""
 
 import operator
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from immunolake.warehouse import resources
-from immunolake.warehouse.omop.facts import Loaded
+from immunolake.warehouse.omop.facts import Account, add_counts, add_fault
 from immunolake.warehouse.omop.header import Opened
 from immunolake.warehouse.omop.rows import FAULTS, Converter, Rows
+from immunolake.warehouse.omop.tables import REJECTED_ROWS
 from immunolake.warehouse.read.records import Piece
+from immunolake.warehouse.tables import Table
 
 WORKER_MIB = 300
 """A worker's peak while it holds a block as bytes, as text and as values."""
 
 
-def load_table(opened: Opened, directory: Path) -> Loaded:
-    """Write the parts `<table>.<input>.<piece>.parquet`, and one with the rejected rows if there are any."""
-    table, nulls, emptied = opened.table, Counter[str](), Counter[str]()
-    loaded = Loaded(list(table.columns), notices=opened.notices)
-    for name in (*opened.empty_files, *(reader.name for reader, _ in opened.inputs)):
-        loaded.files[name] = {"rows_read": 0, "rows_loaded": 0, "rows_rejected": 0}
-    for reader, header in opened.inputs[:1]:
-        loaded.lineage = [[name, reader.name, reader.columns[at]] for name, at in header.places.items()]
-    jobs = (
-        partial(_write, converter, piece, directory / f"{table.name}.{file:05}.{number:05}.parquet")
-        for file, converter in enumerate(Converter(table, *each) for each in opened.inputs)
-        for number, piece in enumerate(converter.reader.pieces())
+def load_files(table: Table, files: Sequence[tuple[Account, Opened]], directory: Path) -> None:
+    """Write each file's parts, and one with its rejected rows if there are any, and fill in its account."""
+    written = _in_order(
+        partial(
+            _write, account, converter, piece, directory / f"{table.name}.{account.digest}.{at:05}.parquet"
+        )
+        for account, opened in files
+        for converter in [Converter(table, *opened)]
+        for at, piece in enumerate(opened.reader.pieces())
     )
-    with ExitStack() as stack:
-        for name, part, rows, written, gaps in _in_order(jobs):
-            for count, more in zip(loaded.files[name], (rows.read, written, len(rows.faults)), strict=True):
-                loaded.files[name][count] += more
-            loaded.parts.append(part)
-            nulls.update(gaps)
-            emptied.update(rows.emptied)
-            if len(rows.faults):
-                if not loaded.rejected_part:
-                    loaded.rejected_part = f"quality.rejected_rows.{table.name.removeprefix('omop.')}.parquet"
-                    writer = stack.enter_context(pq.ParquetWriter(directory / loaded.rejected_part, FAULTS))
-                writer.write_table(rows.faults)
-                _tally(loaded.faults, rows.faults, name)
-    loaded.nulls, loaded.emptied = dict(nulls), dict(emptied)
-    return loaded
+    for account, pieces in groupby(written, key=operator.attrgetter("account")):
+        with ExitStack() as stack:
+            for _, part, rows, count, gaps in pieces:
+                account.parts.append(part)
+                add_counts(
+                    account.rows, dict(zip(account.rows, (rows.read, count, len(rows.faults)), strict=True))
+                )
+                add_counts(account.nulls, gaps)
+                add_counts(account.emptied, rows.emptied)
+                if len(rows.faults):
+                    if not account.rejected_part:
+                        account.rejected_part = f"{REJECTED_ROWS.name}.{part}"
+                        writer = stack.enter_context(
+                            pq.ParquetWriter(directory / account.rejected_part, FAULTS)
+                        )
+                    writer.write_table(rows.faults)
+                    _tally(account, rows.faults)
 
 
-def _write(converter: Converter, piece: Piece, part: Path) -> tuple[str, str, Rows, int, dict[str, int]]:
+class _Written(NamedTuple):
+    account: Account
+    part: str
+    rows: Rows
+    loaded: int
+    nulls: dict[str, int]
+
+
+def _write(account: Account, converter: Converter, piece: Piece, part: Path) -> _Written:
     table = (rows := converter(piece)).table
     names, text = table.column_names, [column.name for column in table.schema if column.type == pa.string()]
     few = text + [name for name in names if name.endswith(("concept_id", "_date", "person_id"))]
@@ -61,7 +70,7 @@ def _write(converter: Converter, piece: Piece, part: Path) -> tuple[str, str, Ro
         table, part, use_dictionary=few, write_statistics=ranged, write_batch_size=1 << 14, store_schema=False
     )
     gaps = {name: table[name].null_count for name in names}
-    return converter.reader.name, part.name, rows._replace(table=None), len(table), gaps
+    return _Written(account, part.name, rows._replace(table=None), len(table), gaps)
 
 
 def _in_order[T](jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
@@ -73,11 +82,10 @@ def _in_order[T](jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
         )
 
 
-def _tally(kinds: list[dict[str, Any]], faults: pa.Table, file: str) -> None:
+def _tally(account: Account, faults: pa.Table) -> None:
     groups = faults.group_by(["column_name", "reason"], use_threads=False).aggregate(
         [("line", "min"), ("line", "count")]
     )
     for column, reason, line, count in (group.values() for group in groups.to_pylist()):
-        if not (same := [kind for kind in kinds if (kind["column"], kind["reason"]) == (column, reason)]):
-            kinds += (same := [{"column": column, "reason": reason, "count": 0, "file": file, "line": line}])
-        same[0]["count"] += count
+        fault = {"column": column, "reason": reason, "count": count, "file": account.name, "line": line}
+        add_fault(account.faults, fault)

@@ -7,8 +7,9 @@ import pyarrow.parquet as pq
 from immunolake.assets.omop import omop_step
 from immunolake.orchestration.user_expectations import with_expectations
 from immunolake.warehouse.omop.discovery import find_extract
-from immunolake.warehouse.omop.header import open_table
-from immunolake.warehouse.omop.loading import load_table
+from immunolake.warehouse.omop.facts import Loaded
+from immunolake.warehouse.omop.header import open_file, widened
+from immunolake.warehouse.omop.loading import load_files
 from immunolake.warehouse.omop.settings import OmopSource
 from immunolake.warehouse.store.runner import run_steps
 
@@ -38,13 +39,15 @@ def load(folder: Path, table: str, files=None, path="omop", **csv):
     write(folder / "omop", files or {})
     out = folder / f"out{len(list(folder.iterdir()))}"
     out.mkdir()
-    loaded = load_table(
-        open_table(table, find_extract(folder, OmopSource(path=path, csv=csv)).tables[table], out), out
-    )
-    rows = [row for part in loaded.parts for row in pq.read_table(out / part).to_pylist()]
-    rejected = pq.read_table(out / loaded.rejected_part).to_pylist() if loaded.rejected_part else []
-    assert loaded.total("rows_read") == len(rows) + len(rejected)
-    return {name: [row[name] for row in rows] for name, _, _ in loaded.columns}, rejected
+    entries = find_extract(folder, OmopSource(path=path, csv=csv)).tables[table]
+    files = [open_file(table, entry, str(place), out) for place, entry in enumerate(entries)]
+    accounts = [account for account, _ in files]
+    load_files(declared := widened(table, accounts), [file for file in files if file[1]], out)
+    rows = [row for each in accounts for part in each.parts for row in pq.read_table(out / part).to_pylist()]
+    parts = [each.rejected_part for each in accounts if each.rejected_part]
+    rejected = [row for part in parts for row in pq.read_table(out / part).to_pylist()]
+    assert Loaded.of(accounts).total("rows_read") == len(rows) + len(rejected)
+    return {name: [row[name] for row in rows] for name, _, _ in declared.columns}, rejected
 
 
 def query(store, text: str) -> list[tuple]:

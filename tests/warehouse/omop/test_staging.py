@@ -1,22 +1,8 @@
 from datetime import date
 
-import pytest
-
-from immunolake.warehouse.errors import BlockedError
-from immunolake.warehouse.omop import staging
 from immunolake.warehouse.omop.describe import describe_omop
 from immunolake.warehouse.omop.tables import CORE
 from tests.warehouse.omop.extracts import PERSON, ingest, labs, query
-
-
-@pytest.fixture
-def read(monkeypatch):
-    """The tables whose files get opened."""
-    names, open_table = [], staging.open_table
-    monkeypatch.setattr(
-        staging, "open_table", lambda name, *rest: names.append(name) or open_table(name, *rest)
-    )
-    return names
 
 
 def test_absent_tables_are_empty_and_typed(store):
@@ -37,24 +23,6 @@ def test_counts_add_up_and_are_described(store):
     ]
     with store.connect() as db:
         assert describe_omop(db).row(1) == ("omop.measurement", 200, 1, 1, 2020, 2020, 1, 1)
-
-
-def test_only_the_changed_table_is_read_again_and_references_are_rechecked(store, read):
-    ingest(store, {"person.csv": PERSON, "measurement.csv": labs(200) + "9,1,1,never,1\n"})
-    read.clear()
-    version = ingest(store, {"person.csv": PERSON.replace("\n1,", "\n3,")})
-    assert read == ["person"]
-    assert query(store, "SELECT count(*), sum(value_as_number) FROM omop.measurement") == [(200, 20000)]
-    assert query(store, "SELECT count(*) FROM quality.rejected_rows") == [(1,)]
-    assert [check.failed for check in version.checks if check.name == "known_person"] == [200]
-
-
-def test_mending_a_blocked_table_does_not_read_the_others_again(store, read):
-    with pytest.raises(BlockedError):
-        ingest(store, {"person.csv": PERSON + "x,1,1\n", "measurement.csv": labs(5)})
-    read.clear()
-    ingest(store, {"person.csv": PERSON})
-    assert read == ["person"]
 
 
 def test_a_broken_table_that_no_study_reads_stops_nothing(store):
