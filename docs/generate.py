@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from immunolake.orchestration.schema import STUDY_KINDS, ProjectFile
+from immunolake.warehouse.feature_sets.settings import FeatureSet
 from immunolake.warehouse.settings import Settings
 from immunolake.warehouse.tables import Table
 
@@ -59,7 +60,7 @@ def _default(field: FieldInfo) -> str:
 def settings_page() -> str:
     """Every key of `project.yaml` and of the study files."""
     lines = ["# YAML reference", "", _NOTE]
-    classes: list[type[Settings]] = [ProjectFile, *STUDY_KINDS.values()]
+    classes: list[type[Settings]] = [ProjectFile, *STUDY_KINDS.values(), FeatureSet]
     for model in classes:
         model.model_rebuild()
         lines += ["", f"## {model.__name__}", "", _cell(model.__doc__), ""]

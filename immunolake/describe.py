@@ -5,7 +5,8 @@ from collections.abc import Callable
 import polars as pl
 
 from immunolake.expectations import data_docs
-from immunolake.orchestration.project_files import read_project, read_settings, study_paths
+from immunolake.export import find_features
+from immunolake.orchestration.project_files import named_files, read_project, read_settings
 from immunolake.orchestration.schema import ExpressionStudy
 from immunolake.orchestration.steps import source_steps
 from immunolake.orchestration.user_expectations import with_expectations
@@ -18,16 +19,20 @@ from immunolake.warehouse.store.store import Store
 
 
 def describe_source(store: Store, source: str, notify: Callable[[str], None]) -> pl.DataFrame:
-    """Describe `omop`, `genotypes`, a series or a study. What is out of date is read first; a run reuses that."""
+    """Describe `omop`, `genotypes`, a series, a study or a feature set. A source that is out of date is read first."""
     sources = read_settings(store.root).sources
     steps = source_steps(store.root, sources)
     keys = {step.key.split("/")[-1]: step.key for step in steps if step.key != "geo/duplicates"}
     plan = Plan(store, with_expectations(store.root, steps))
     if source not in keys:
-        studies = [path.stem for path in study_paths(store.root)]
+        studies, sets = (named_files(store.root / folder) for folder in ("studies", "features"))
+        if source in sets:
+            return _describe_set(store, source)
         if source in studies:
             return _describe_study(plan, source, notify)
-        raise ConfigError(f"There is no source or study '{source}'. {choices(source, [*keys, *studies])}")
+        raise ConfigError(
+            f"There is no source or study '{source}'. {choices(source, [*keys, *studies, *sets])}"
+        )
     version = run_step(plan, keys[source], notify)
     data_docs.publish(store)
     if version.blocking():
@@ -52,6 +57,13 @@ def describe_source(store: Store, source: str, notify: Callable[[str], None]) ->
         from immunolake.genomics.variants.describe import describe_genotypes
 
         return describe_genotypes(db)
+
+
+def _describe_set(store: Store, name: str) -> pl.DataFrame:
+    """The dictionary of a feature set, as it is published."""
+    with store.connect(find_features(store, name)) as db:
+        query = "SELECT feature, source, kind, unit, description FROM meta.features WHERE study = ?"
+        return db.execute(query, [name]).pl()
 
 
 def _describe_study(plan: Plan, name: str, notify: Callable[[str], None]) -> pl.DataFrame:

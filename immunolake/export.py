@@ -10,6 +10,7 @@ from immunolake.scoring import is_ehr
 from immunolake.warehouse import sql
 from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.errors import ConfigError, choices
+from immunolake.warehouse.feature_sets.tables import SetFacts
 from immunolake.warehouse.output import write_frame
 from immunolake.warehouse.store import disk
 from immunolake.warehouse.store.store import Store
@@ -25,9 +26,23 @@ def find_features(store: Store, study: str) -> Version:
     }
     if study not in built:
         raise ConfigError(
-            f"No study '{study}' has features yet; `immunolake run` builds them. {choices(study, built)}"
+            f"No study or feature set '{study}' has features yet; `immunolake run` builds them. {choices(study, built)}"
         )
     return built[study]
+
+
+def is_set(version: Version) -> bool:
+    """Whether features are a feature set's, and not a study's."""
+    return bool(SetFacts.of(version).snapshots)
+
+
+def stored_features(db: duckdb.DuckDBPyConnection, name: str, version: Version, *, ehr: bool) -> pl.DataFrame:
+    """A study's features with their labels, or all the snapshots of a feature set."""
+    if not is_set(version):
+        return labelled_features(db, name, ehr=ehr)
+    from immunolake.warehouse.feature_sets.load import load_set
+
+    return load_set(db, name, sum(each.people for each in SetFacts.of(version).snapshots.values()))
 
 
 def labelled_features(db: duckdb.DuckDBPyConnection, study: str, *, ehr: bool) -> pl.DataFrame:
@@ -46,6 +61,8 @@ def export_study(store: Store, study: str, form: str, output: Path | None) -> Pa
     """Write a study as parquet, csv, meds or anndata, and return where."""
     version = find_features(store, study)
     ehr = is_ehr(store, version)
+    if is_set(version) and form not in ("parquet", "csv"):
+        raise ConfigError(f"The feature set {study} cannot be exported to {form}. Choose parquet or csv.")
     if form == ("anndata" if ehr else "meds"):
         raise ConfigError(
             f"{study} cannot be exported to {form}. Choose parquet, csv or {'meds' if ehr else 'anndata'}."
@@ -67,5 +84,5 @@ def export_study(store: Store, study: str, form: str, output: Path | None) -> Pa
 
                 export_anndata(db, study, draft)
             else:
-                write_frame(labelled_features(db, study, ehr=ehr), form, draft)
+                write_frame(stored_features(db, study, version, ehr=ehr), form, draft)
     return path

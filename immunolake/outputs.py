@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from immunolake.expectations.user import USER_FILE
-from immunolake.orchestration.project_files import read_project, study_paths
+from immunolake.orchestration.project_files import read_project, yaml_paths
 from immunolake.orchestration.steps import project_plan
 from immunolake.warehouse.errors import ConfigError, ImmunolakeError
 from immunolake.warehouse.store.store import Store
@@ -23,7 +23,11 @@ def require_free(store: Store, output: Path, named: Iterable[str | os.PathLike[s
         return
     own = [store.root / name for name in ("project.yaml", USER_FILE, WAREHOUSE, ".gitignore")]
     kinds = {
-        "a file of the project": [*own, *study_paths(store.root)],
+        "a file of the project": [
+            *own,
+            *yaml_paths(store.root / "studies"),
+            *yaml_paths(store.root / "features"),
+        ],
         "an input of the project": _inputs(store),
         "an input of this command": (path for name in named for path in _meanings(store.root, name)),
     }

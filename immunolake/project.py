@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from immunolake import scoring
-from immunolake.export import find_features, labelled_features
+from immunolake.export import find_features, is_set, stored_features
 from immunolake.scoring import Location
 from immunolake.warehouse.errors import ConfigError, ImmunolakeError, choices
 from immunolake.warehouse.query import selecting
@@ -58,7 +58,7 @@ class Project:
             return _as(form, db.sql(checked).pl())
 
     def features(self, study: str, *, people: Any = None, form: Form = "polars") -> Any:
-        """A study's features with their labels, one column for each.
+        """A study's features with their labels, or a feature set's snapshots, with one column for each feature.
 
         `people`, a data frame or file of `person_id` and `index_date`, gives an EHR study's features for any
         people of the extract at any dates instead.
@@ -67,7 +67,11 @@ class Project:
         ehr = scoring.is_ehr(self._store, version)
         with self._store.connect(version) as db:
             if people is None:
-                return _as(form, labelled_features(db, study, ehr=ehr))
+                return _as(form, stored_features(db, study, version, ehr=ehr))
+            if is_set(version):
+                raise ConfigError(
+                    f"{study} is a feature set, which has its own people and dates. Leave out `people`."
+                )
             if not ehr:
                 raise ConfigError(f"{study} is an expression study, and has no features at dates.")
             from immunolake.modeling.ehr.extracts import frozen_features

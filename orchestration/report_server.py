@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
-from immunolake.orchestration.project_files import study_paths
+from immunolake.orchestration.project_files import yaml_paths
 
 
 @contextmanager
@@ -19,7 +19,7 @@ def serving_reports(root: Path, host: str) -> Iterator[str]:
 
     class Pages(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            names = [f"{study.stem}.html" for study in study_paths(root)]
+            names = [f"{study.stem}.html" for study in yaml_paths(root / "studies")]
             page = {f"/{secret}/{name}": root / "reports" / name for name in names}.get(unquote(self.path))
             if not (page and page.is_file()):
                 self.send_error(HTTPStatus.NOT_FOUND, "There is no such report. `immunolake run` draws it")

@@ -15,7 +15,7 @@ from immunolake.warehouse.store.store import Store
 def run(store: Store, studies: Sequence[str] = (), until: str | None = None) -> list[str]:
     """Bring steps up to date and return their keys. A failure stops only the steps below it, and is raised last."""
     project = read_project(store.root)
-    for name in studies:
+    for name in set(studies) - project.sets.keys():
         project.study(name)
     project.settings.resources.apply()
     plan = project_plan(project, store)

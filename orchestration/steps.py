@@ -9,6 +9,7 @@ from immunolake.assets.ehr_models import ehr_model_steps
 from immunolake.assets.ehr_scoring import ehr_scoring_steps
 from immunolake.assets.expression_features import expression_feature_step
 from immunolake.assets.expression_models import expression_model_steps
+from immunolake.assets.feature_sets import feature_set_step
 from immunolake.assets.genotypes import genotype_step
 from immunolake.assets.interpretation import interpretation_step
 from immunolake.assets.omop import omop_step
@@ -35,6 +36,7 @@ STAGES = {"sources": ("sources",), "features": ("sources", "features")}
 def project_plan(project: ProjectFiles, store: Store) -> Plan:
     """Every step of a project."""
     steps = source_steps(project.root, project.settings.sources)
+    steps += [feature_set_step(project.root, name, each) for name, each in project.sets.items()]
     for name, study in project.studies.items():
         if isinstance(study, EhrStudy):
             steps += _ehr_steps(project, name, study)

@@ -1,6 +1,6 @@
 """An EHR study's cohort and features."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from immunolake.expectations.suite import Count, Rule, Suite, between, expect, holds, warning
@@ -9,17 +9,21 @@ from immunolake.warehouse.sql import qualified
 from immunolake.warehouse.store.build import Build
 
 _OUR_FAULT = "This is a fault in Immunolake and not in the data. Please report it."
-_FEATURES = [
+VALUE_RULES = [
     Rule("no_future", "No record later than the cutoff fed a value", detail=_OUR_FAULT),
     Rule("finite", "Every number is finite", detail="Look for inf in the covariates."),
-    Rule("same_people", "The people are the cohort's", detail=_OUR_FAULT),
-    warning("features_recorded", "Someone has a record for each feature"),
     warning(
         "units_convert",
         "Lab results can be brought to their lab's unit",
         tolerated=0.05,
         detail="quality.lab_units says which labs lose results, and why. Correct their units in the extract.",
     ),
+]
+"""Of a study's features, and of a feature set's."""
+_FEATURES = [
+    *VALUE_RULES,
+    Rule("same_people", "The people are the cohort's", detail=_OUR_FAULT),
+    warning("features_recorded", "Someone has a record for each feature"),
 ]
 
 
@@ -112,6 +116,11 @@ def _profile(study: str, build: Build) -> Iterator[Count]:
         f"Nobody has a record before the gap for {listed}.",
     )
     if spec.labs:
-        query = """SELECT coalesce(sum(results) FILTER (factor IS NULL), 0), coalesce(sum(results), 0)
-            FROM quality.lab_units WHERE study = ? AND list_contains(?, concept_id)"""
-        yield Count("units_convert", *build.db.execute(query, [study, list(spec.labs)]).fetchall()[0])
+        yield count_unconverted(build, study, spec.labs)
+
+
+def count_unconverted(build: Build, study: str, labs: Iterable[int]) -> Count:
+    """The results of some labs that were lost to their units."""
+    query = """SELECT coalesce(sum(results) FILTER (factor IS NULL), 0), coalesce(sum(results), 0)
+        FROM quality.lab_units WHERE study = ? AND list_contains(?, concept_id)"""
+    return Count("units_convert", *build.db.execute(query, [study, list(labs)]).fetchall()[0])

@@ -17,6 +17,9 @@ _SHIFTED_REACH_YEARS = 25
 """How long after a shifted extract's last record a period can really end."""
 _USUAL_GAPS, _LEAST_SILENCE, _MOST_SILENCE = 2, 180, 1460
 """After their last record, someone is taken to stay for twice their usual gap, within these days."""
+_SILENCE = f"""least(
+    greatest({_USUAL_GAPS} * (last_day - first_day) / nullif(days - 1, 0), {_LEAST_SILENCE}), {_MOST_SILENCE}
+)::INT"""
 
 _STATED = """SELECT person_id, observation_period_start_date AS first_day,
     observation_period_end_date AS last_day FROM omop.observation_period"""
@@ -103,23 +106,51 @@ def _records() -> str:
     return " UNION ALL ".join(records)
 
 
+def _possible_records(db: DuckDBPyConnection, possible: date) -> str:
+    return f"""SELECT person_id, day FROM ({_records()}) JOIN ({people_sql(db)}) USING (person_id)
+        WHERE day BETWEEN coalesce(born, DATE '1900-01-02') AND DATE '{possible}'"""
+
+
 def _derived(db: DuckDBPyConnection, possible: date, latest_end: date | None) -> str:
     """From the first clinical record until some time after the last, but not past the extract's latest date.
 
     To stop at the last record would drop the healthy time that follows it, and most of all for those who
     seldom visit, who would then seem to be at higher risk.
     """
-    usual_gap = "(last_day - first_day) / nullif(days - 1, 0)"
-    silence = f"least(greatest({_USUAL_GAPS} * {usual_gap}, {_LEAST_SILENCE}), {_MOST_SILENCE})::INT"
-    recorded = f"""SELECT person_id, day FROM ({_records()}) JOIN ({people_sql(db)}) USING (person_id)
-        WHERE day BETWEEN coalesce(born, DATE '1900-01-02') AND DATE '{possible}'"""
+    recorded = _possible_records(db, possible)
     latest = f"""SELECT max(day) AS day FROM ({recorded})
         UNION ALL SELECT max(death_date) FROM ({deaths_sql(db)}) WHERE death_date <= DATE '{possible}'"""
     [(last,)] = db.sql(f"SELECT max(day) FROM ({by_person(db, latest)})").fetchall()
     return f"""
         SELECT person_id, first_day,
-            least(last_day + {silence}, DATE '{max(last or date.min, latest_end or date.min)}') AS last_day
+            least(last_day + {_SILENCE}, DATE '{max(last or date.min, latest_end or date.min)}') AS last_day
         FROM (
             SELECT person_id, min(day) AS first_day, max(day) AS last_day, count(*) AS days
             FROM (SELECT DISTINCT * FROM ({recorded})) GROUP BY person_id
         )"""
+
+
+def known_periods_sql(db: DuckDBPyConnection) -> str:
+    """person_id, first_day and last_day of spans, which may overlap, as they could be known on each of their days.
+
+    A period with no end is still running. With no periods, each record is taken for the last one until the next.
+    """
+    periods = f"SELECT * REPLACE (coalesce(last_day, DATE '{_NEVER}') AS last_day) FROM ({_STATED})"
+    if not has_periods(db):
+        periods = f"""SELECT person_id, last_day AS first_day, least(last_day + silence, following - 1) AS last_day
+        FROM (SELECT *, {_SILENCE} AS silence FROM (
+            SELECT person_id, day AS last_day, min(day) OVER so_far AS first_day, count(*) OVER so_far AS days,
+                lead(day) OVER so_far AS following
+            FROM (SELECT DISTINCT * FROM ({_possible_records(db, last_possible_day(db))}))
+            WINDOW so_far AS (PARTITION BY person_id ORDER BY day)
+        ))"""
+    return f"""SELECT person_id, first_day, least(last_day, death_date) AS last_day
+        FROM ({periods}) LEFT JOIN ({deaths_sql(db)}) USING (person_id)"""
+
+
+def end_of_data(db: DuckDBPyConnection) -> date | None:
+    """The last day of any record or stated period, placeholders aside."""
+    days = f"{_records()} UNION ALL SELECT person_id, last_day FROM ({_STATED})"
+    return db.execute(f"SELECT max(day) FROM ({days}) WHERE day <= ?", [last_possible_day(db)]).fetchall()[0][
+        0
+    ]

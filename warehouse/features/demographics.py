@@ -74,7 +74,8 @@ def define(draft: Draft) -> list[Feature]:
 
 def queries(db: DuckDBPyConnection, spec: Spec) -> list[str]:
     """Their values, which no dated record feeds."""
-    features = spec.slots("demographics")
+    if not (features := spec.slots("demographics")):
+        return []
     columns = {"age": (age_sql("index_date"), "NULL"), "sex": ("NULL", "sex")}
     columns |= {name: (f"{part}(index_date)", "NULL") for name, part in _CALENDAR.items()}
     for slot, feature in features.items():

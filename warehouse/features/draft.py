@@ -25,6 +25,8 @@ class Draft:
     db: DuckDBPyConnection
     settings: Features
     resolver: Resolver
+    spread_days: int = 0
+    """How long before its cutoff in `indexed` a member's first snapshot lies, which windows also reach back from."""
     labs: dict[int, LabScale] = field(default_factory=dict)
     inputs: dict[str, pl.DataFrame] = field(default_factory=dict)
     """The small tables that the groups' queries read, by name."""

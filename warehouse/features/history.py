@@ -63,7 +63,7 @@ def _features(draft: Draft, key: str, entry: History) -> Iterator[Feature]:
     for (target, ago), aggregate, window in product(
         targets.items(), dict.fromkeys(entry.aggregates), dict.fromkeys(entry.windows)
     ):
-        if window and ago >= window:
+        if window and ago >= window + draft.spread_days:
             continue
         label = names.get(target, "") if target else ""
         what = f"{entry.domain} record"
@@ -98,7 +98,10 @@ def _rolls_up(entry: History) -> bool:
 
 def _targets(draft: Draft, key: str, entry: History) -> dict[int, int]:
     """Each concept that gets columns, and the fewest days from a member's record of it to their cutoff."""
-    seen = f"""SELECT concept, min(ago) AS ago FROM ({_known(entry, None, "indexed", EDITION)})
+    reach = entry.model_copy(
+        update={"windows": [days and days + draft.spread_days for days in entry.windows]}
+    )
+    seen = f"""SELECT concept, min(ago) AS ago FROM ({_known(reach, None, "indexed", EDITION)})
         WHERE member GROUP BY concept"""
     rows = draft.db.sql(
         f"""WITH seen AS ({by_person(draft.db, seen)})

@@ -6,7 +6,7 @@ from immunolake.warehouse.cohorts.domains import DOMAINS
 from immunolake.warehouse.omop.fields import VOCABULARY
 from immunolake.warehouse.omop.tables import CDM
 
-_BEGINS = {
+BEGINS = {
     "person": None,
     "observation_period": "observation_period_start_date",
     "death": "death_date",
@@ -24,7 +24,7 @@ _UNDATED = (*sorted(VOCABULARY), "care_site", "provider")
 
 def personal(db: DuckDBPyConnection) -> list[str]:
     """The extract's tables that can be cut at a date."""
-    return [name for name in _BEGINS if name in _loaded(db)]
+    return [name for name in BEGINS if name in _loaded(db)]
 
 
 def impersonal(db: DuckDBPyConnection) -> list[str]:
@@ -47,7 +47,7 @@ def as_it_stood(table: str, records: str, entries: str) -> str:
 
     An extract's own columns are left out, since nothing says when they were filled in.
     """
-    begins, dated = _BEGINS[table], dates(table)
+    begins, dated = BEGINS[table], dates(table)
     ends = next((name for name in dated if name.endswith("_end_date")), None)
 
     def shown(name: str) -> str:

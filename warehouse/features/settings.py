@@ -63,6 +63,8 @@ class Features(Settings):
 
     gap_days: Days = 0
     """A record counts when its date is at most the index date less this many days: the cutoff."""
+    use: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
+    """Feature sets in `features/`, whose definitions are added to these."""
     preset: Annotated[Literal["ohdsi"], ANY_CASE] | None = None
     """`ohdsi` adds the default covariates of OHDSI's FeatureExtraction."""
     demographics: Annotated[tuple[Demographic, ...], ONE_OR_MORE] = ()

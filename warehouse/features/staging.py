@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -10,31 +11,21 @@ import pyarrow.parquet as pq
 
 from immunolake.warehouse import resources
 from immunolake.warehouse.cohorts.concept_sets import Resolver
-from immunolake.warehouse.cohorts.domains import DOMAINS
 from immunolake.warehouse.cohorts.selection import define_cohort
 from immunolake.warehouse.cohorts.staging import stage_cohort
 from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.feature_tables import FEATURES, WIDE_LIMIT
 from immunolake.warehouse.features import extraction, labs, tables
+from immunolake.warehouse.features.dictionary import add_origins, column_of, dictionary
 from immunolake.warehouse.features.groups import check_names, macro_sql
-from immunolake.warehouse.features.settings import FLAG_GROUPS, EhrDesign
+from immunolake.warehouse.features.settings import EhrDesign
 from immunolake.warehouse.features.spec import Spec, SpecFacts, inline
 from immunolake.warehouse.sql import literal, qualified
 from immunolake.warehouse.store.build import Build
-from immunolake.warehouse.tables import Column, Table
+from immunolake.warehouse.tables import Table
 
 _INPUTS = {"lab_units": tables.LAB_UNITS, "covariates": tables.COVARIATES}
-_ORIGINS = {
-    "age": ("omop.person", "year_of_birth"),
-    "sex": ("omop.person", "gender_concept_id"),
-    "race": ("omop.person", "race_concept_id"),
-    "ethnicity": ("omop.person", "ethnicity_concept_id"),
-    "labs": ("omop.measurement", "value_as_number"),
-    "surveys": ("omop.observation", "value_source_concept_id"),
-    "covariates": (tables.COVARIATES.name, "value"),
-    **{group: (DOMAINS[name].table, DOMAINS[name].concept) for group, name in FLAG_GROUPS.items()},
-}
 
 
 def freeze_cohort(build: Build, study: str, design: EhrDesign) -> None:
@@ -56,10 +47,7 @@ def stage_features(
     other_entries: Sequence[Mapping[str, Any]],
 ) -> None:
     """Write the features of `people`, with the undated columns `others` and their dictionary rows."""
-    entries = [
-        {"feature": each.name} | {name: getattr(each, name) for name, _, _ in FEATURES.columns[2:]}
-        for each in spec.features
-    ] + [dict(entry) for entry in other_entries]
+    entries = dictionary(spec) + [dict(entry) for entry in other_entries]
     check_names([entry["feature"] for entry in entries])
     build.write(FEATURES, [entry | {"study": study} for entry in entries])
     extraction.compute(build.db, spec, people, inputs)
@@ -68,12 +56,9 @@ def stage_features(
     if len(entries) > WIDE_LIMIT:
         _write_long(build, tables.LONG.named(name), spec, others)
     else:
-        _write_wide(build, tables.WIDE.named(name, *map(_column, entries)), spec, others)
-    for feature in spec.features:
-        if origin := feature.origin or _ORIGINS.get(
-            feature.name if feature.source == "demographics" else feature.source
-        ):
-            build.add_lineage(name, feature.name, *origin)
+        table = tables.WIDE.named(name, *map(column_of, entries))
+        build.add(table, write_wide(build, table, spec, others, build.new_part(table)))
+    add_origins(build, name, spec)
     for key in ENTRY:
         build.add_lineage(name, key, f"cohorts.{study}", key)
     _publish_routes(build, study, spec, inputs)
@@ -85,20 +70,14 @@ def stage_features(
     SpecFacts(spec=spec, methods=_methods(spec)).add_to(build.staged)
 
 
-def _column(entry: Mapping[str, Any]) -> Column:
-    unit = f" ({entry['unit']})" if entry.get("unit") else ""
-    return Column(
-        entry["feature"], "VARCHAR" if entry["kind"] == "category" else "DOUBLE", entry["description"] + unit
-    )
-
-
-def _write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame) -> None:
+def write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame, part: Path) -> Path:
+    """Write what was computed as a Parquet file. `others` has each place's keys, and any further columns."""
     types = {"BIGINT": pa.int64(), "DATE": pa.date32(), "DOUBLE": pa.float64(), "VARCHAR": pa.string()}
     schema = pa.schema([(name, types[kind]) for name, kind, _ in table.columns])
-    texts = [name for name, kind, _ in table.columns if kind == "VARCHAR"]
-    part, first, writing = build.new_part(table), 0, None
+    texts = [name for name, kind, _ in table.columns if kind in ("VARCHAR", "DATE")]
+    first, writing = 0, None
     with (
-        pq.ParquetWriter(part, schema, use_dictionary=texts, write_statistics=["person_id"]) as writer,
+        pq.ParquetWriter(part, schema, use_dictionary=texts, write_statistics=list(ENTRY)) as writer,
         ThreadPoolExecutor(1) as background,  # the writer has one thread, so the next block is made meanwhile
     ):
         for block in extraction.wide_blocks(build.db, spec, len(others)):
@@ -110,7 +89,7 @@ def _write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame) ->
             writing = background.submit(writer.write_table, rows)
             if resources.threads() == 1 or first == len(others):
                 writing.result()
-    build.add(table, part)
+    return part
 
 
 def _write_long(build: Build, table: Table, spec: Spec, others: pl.DataFrame) -> None:

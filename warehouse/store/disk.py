@@ -38,6 +38,14 @@ def copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, draft)
 
 
+def link(source: Path, target: Path) -> None:
+    """Give a stored file a second name."""
+    try:
+        os.link(source, target)
+    except OSError:  # some file systems have no hard links
+        copy(source, target)
+
+
 def remove(path: Path) -> None:
     """Delete a file or a folder, if it is there."""
     if path.is_dir() and not path.is_symlink():

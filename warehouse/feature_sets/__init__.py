@@ -1,0 +1,1 @@
+"""Features with no outcome, stored as a snapshot for each date."""
