@@ -32,9 +32,11 @@ STUDY = {
     },
 }
 TESTS = {"domain": "measurement", "concepts": [3016723, 3000963]}
-REPEATED = STUDY | {
+REPEATED = {
+    "features": STUDY["features"]
+    | {"sql": {"tests": "SELECT entry, count(*) AS value FROM measurement GROUP BY 1"}},
     "cohort": {"index": TESTS, "outcome": TESTS | {"min_count": 2, "min_days_apart": 30}}
-    | {"entries": "all", "prior_outcome_days": 0, "risk_days": [1, 730], "controls": {"per_case": 1}}
+    | {"entries": "all", "prior_outcome_days": 0, "risk_days": [1, 730], "controls": {"per_case": 1}},
 }
 
 
