@@ -1,11 +1,14 @@
 """Every index date of a person as a row, and outcomes that recur."""
 
 import random
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
+from immunolake.warehouse.cohorts.concept_sets import ConceptSet
 from immunolake.warehouse.cohorts.sampling import sample_controls
+from immunolake.warehouse.cohorts.selection import select_cohort
 from immunolake.warehouse.cohorts.settings import Controls
 from immunolake.warehouse.features import extraction
 from tests.warehouse.features.extracts import (
@@ -88,6 +91,20 @@ def test_enrolment_applies_to_each_entry():
     assert entries(run(rows, entries="all", enrolment="surveys").cohort) == [(1, 100), (1, 200)]
     delayed = run(rows, entries="all", enrolment="surveys", index_at="event", risk_days=[1, 95]).cohort
     assert entries(delayed, "entry_days") == [(1, 10, 90), (1, 200, 0)]
+
+
+@pytest.mark.parametrize(
+    ("prior", "expected"),
+    [(0, [(1, 20, 1, 25), (1, 50, 0, 30), (1, 200, 0, 30)]), (10, [(1, 20, 1, 25)])],
+)
+def test_a_phenotype_enters_once_known_and_is_an_outcome_from_its_start(prior, expected):
+    found = run(patient(1), **READMISSION | {"index": STAYS, "prior_outcome_days": prior})
+    spells = [(1, on(start), on(known)) for start, known in ((0, 20), (45, 50), (200, 200))]
+    found.db.execute("CREATE TABLE flares (person_id BIGINT, start_date DATE, known_date DATE)")
+    found.db.executemany("INSERT INTO flares VALUES (?, ?, ?)", spells)
+    flares = ConceptSet("condition", (), phenotype="flare", entries="flares")
+    definition = replace(found.spec.cohort, sets={"index": flares, "outcome": flares})
+    assert entries(select_cohort(found.db, definition, {})[0], "label", "duration_days") == expected
 
 
 def test_each_entry_is_sampled_on_its_own():
