@@ -10,7 +10,8 @@ from typing import Any
 import dagster as dg
 
 from immunolake.assets.graph import Node, asset_specs, source_specs
-from immunolake.assets.records import DATA_VERSION, Event, Records
+from immunolake.assets.records import Event, Records
+from immunolake.assets.snapshots import DATA_VERSION, Snapshots
 from immunolake.expectations import data_docs, worker
 from immunolake.warehouse.errors import explain
 from immunolake.warehouse.progress import say
@@ -31,7 +32,7 @@ def step_assets(
     """A step runs whole, from any one of its tables. Its checks alone report the stored verdicts."""
 
     @dg.multi_asset(
-        name=key.replace("/", "__").replace("-", "_dash_"),
+        name=_op_name(key),
         specs=asset_specs(plan, key, graph[key], fresh_days),
         check_specs=graph[key].checks if with_checks else None,
         can_subset=True,
@@ -53,6 +54,46 @@ def step_assets(
             raise dg.Failure(problem, allow_retries=False)
 
     return assets
+
+
+def snapshot_assets(
+    plan: Plan,
+    graph: Mapping[str, Node],
+    key: str,
+    snapshots: Snapshots,
+    on_start: Callable[[dg.DagsterInstance, str], None],
+) -> dg.AssetsDefinition:
+    """A backfill of any dates brings the whole set up to date, which computes only the snapshots that differ."""
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+
+        @dg.multi_asset(
+            name=_op_name(snapshots.asset.to_user_string()),
+            specs=[snapshots.spec(plan.steps[key])],
+            backfill_policy=dg.BackfillPolicy.single_run(),
+        )
+        def assets(context: dg.AssetExecutionContext) -> Iterator[Any]:
+            on_start(context.instance, context.run.run_id)
+            if problem := _build(context, plan, plan.steps[key]):
+                raise dg.Failure(problem, allow_retries=False)
+            asked, version = (
+                set(context.partition_keys),
+                plan.store.version(key, plan.store.state().heads[key]),
+            )
+            if result := snapshots.result(version, asked):
+                yield result
+            else:
+                context.log.warning(
+                    "Some of these dates lie past the end of the data, and have no snapshot yet."
+                )
+            yield from Records(plan, graph, context.instance, only=key).events(
+                key, again=() if result else asked
+            )
+
+    return assets
+
+
+def _op_name(key: str) -> str:
+    return key.replace("/", "__").replace("-", "_dash_")
 
 
 def source_assets(plan: Plan, graph: Mapping[str, Node]) -> dg.AssetsDefinition:

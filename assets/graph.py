@@ -8,6 +8,7 @@ from datetime import timedelta
 import dagster as dg
 
 from immunolake.assets import metadata
+from immunolake.assets.snapshots import Snapshots
 from immunolake.expectations.gate import Gate
 from immunolake.warehouse.store.check import Severity
 from immunolake.warehouse.store.plan import Plan
@@ -39,6 +40,7 @@ class Node:
     """
     code_version: str
     checks: list[dg.AssetCheckSpec]
+    snapshots: Snapshots | None
 
     @property
     def deps(self) -> list[dg.AssetKey]:
@@ -66,6 +68,7 @@ def nodes(plan: Plan) -> dict[str, Node]:
             inputs=dg.AssetKey(["inputs", *key.split("/")]),
             code_version=plan.code_version(key),
             checks=list(_check_specs(plan, step, tables)),
+            snapshots=Snapshots.of(step, head),
         )
     return found
 

@@ -15,13 +15,13 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 
 from immunolake.assets import metadata, verdicts
 from immunolake.assets.graph import Node
+from immunolake.assets.snapshots import DATA_VERSION
 from immunolake.warehouse.store import fingerprint
 from immunolake.warehouse.store.plan import UNREADABLE, Plan
 from immunolake.warehouse.store.version import Version
 
 type Event = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
 
-DATA_VERSION = "dagster/data_version"
 _CODE_VERSION = "dagster/code_version"
 _INPUT_VERSION = "dagster/input_data_version/"
 _ABSENT = "NULL"
@@ -48,8 +48,11 @@ class Records:
         run_of = cache(self.instance.get_run_by_id)
         for key, node in self.graph.items():
             entries = self._entries(node).items()
+            partitioned = asset_entries(self.instance, [node.snapshots.asset]) if node.snapshots else {}
             runs = {
-                asset: run_of(entry.last_run_id) for asset, entry in entries if entry and entry.last_run_id
+                asset: run_of(entry.last_run_id)
+                for asset, entry in (*entries, *partitioned.items())
+                if entry and entry.last_run_id
             }
             if any(run and not run.is_finished for run in runs.values()):
                 continue
@@ -60,6 +63,8 @@ class Records:
                 and run.is_failure
                 and getattr(entry.last_materialization, "run_id", None) != run.run_id
             ]
+            if node.snapshots and (version := self._shown(key)):
+                node.snapshots.forget_dropped(self.instance, version)
             for event in self.events(key, failed=failed):
                 self.instance.report_runless_asset_event(event)
             self._forget_unrun_checks(node)
@@ -69,7 +74,7 @@ class Records:
     ) -> Iterator[Event]:
         """A step's missing events, each of which must be stored before the next is asked for.
 
-        `failed` are assets that Dagster takes for failed. The assets and checks in `again` get an event anyhow.
+        `failed` are assets that Dagster takes for failed. Assets, partitions and checks in `again` get one anyhow.
         """
         yield from self.changed_sources(key)
         if version := self._shown(key):
@@ -89,6 +94,8 @@ class Records:
                     yield dg.AssetMaterialization(asset, metadata=shown, tags=tags)
                 if recorded.get(DATA_VERSION) != tags[DATA_VERSION]:
                     yield from metadata.plot_observations(self.plan.steps[key], version)
+            if snapshots := self.graph[key].snapshots:
+                yield from snapshots.events(self.instance, version, again, current=self.statuses[key].current)
         yield from self.checks(key, again)
 
     def sources(self, key: str) -> Iterator[dg.AssetObservation]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from immunolake.assets.dagster_assets import source_assets, step_assets
+from immunolake.assets.dagster_assets import snapshot_assets, source_assets, step_assets
 from immunolake.assets.graph import asset_keys, nodes, status_check
 from immunolake.assets.warehouse_resource import Warehouse
 from immunolake.orchestration.automation import JOB, LoadPlan, file_sensor, schedule, selection, status_sensor
@@ -48,6 +48,11 @@ def assemble(load: LoadPlan, settings: ProjectFile, *, with_checks: bool = True)
             plan, graph, key, fresh_days=fresh_days.get(key), with_checks=with_checks, on_start=tag_run
         )
         for key in graph
+    ]
+    steps += [
+        snapshot_assets(plan, graph, key, node.snapshots, tag_run)
+        for key, node in graph.items()
+        if node.snapshots
     ]
     job = dg.define_asset_job(
         JOB,
