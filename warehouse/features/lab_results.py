@@ -40,12 +40,18 @@ def stated(text: str) -> str:
     return f"CASE WHEN {text} NOT IN ('', 'NA', 'N/A', 'n/a', 'NaN', 'nan', 'NULL', 'null') THEN {text} END"
 
 
+def _one_of(column: str, numbers: Iterable[float]) -> str:
+    """`IN` for a test that few rows reach: DuckDB would pay for each number of a list in every batch of rows."""
+    listed = " ".join(map(str, numbers))
+    return f"contains(' {listed} ', ' ' || {column} || ' ')" if listed else "false"
+
+
 def is_placeholder(number: str, edition: int) -> str:
     """Whether a number stands for no result. DuckDB orders NaN above every number."""
-    tests = [f"abs({number}) >= 1e15", among(number, _SENTINELS)]
-    if edition > 1:
-        tests.append(among(number, _FILLERS))
-    return f"CASE WHEN {number} > -99 AND {number} < 999 THEN false ELSE {' OR '.join(tests)} END"
+    listed = _one_of(number, map(float, _SENTINELS + _FILLERS if edition > 1 else _SENTINELS))
+    return (
+        f"CASE WHEN {number} > -99 AND {number} < 999 THEN false ELSE abs({number}) >= 1e15 OR {listed} END"
+    )
 
 
 def moment(date: str, datetime: str) -> str:
@@ -58,13 +64,14 @@ def results_sql(unsigned: Iterable[int] = (), edition: int = EDITION) -> str:
 
     A negative number is a placeholder in the `unsigned` labs.
     """
-    rounded, said = among("concept_id", ANALYTES), "true"
+    rounded, said = _one_of("concept_id", ANALYTES), "true"
     if edition > 1:
         rounded, said = f"{rounded} OR NOT bound", f"NOT regexp_matches(text, '{_NO_RESULT}')"
     return f"""
-    SELECT *, CASE WHEN number = {_ROUNDED_NINES} THEN {rounded}
-            WHEN number < 0 AND {among("concept_id", unsigned)} THEN true
-            WHEN number = 999 THEN {among("concept_id", FAR_BELOW_999 if edition > 1 else ())}
+    SELECT *, CASE WHEN number >= 0 AND number < 999 THEN false
+            WHEN number = {_ROUNDED_NINES} THEN {rounded}
+            WHEN number < 0 AND {_one_of("concept_id", unsigned)} THEN true
+            WHEN number = 999 THEN {_one_of("concept_id", FAR_BELOW_999 if edition > 1 else ())}
             ELSE {is_placeholder("number", edition)} END AS placeholder,
         CASE WHEN number IS NULL AND answer IS NULL AND length(text) <= 60 AND {said}
             THEN lower(trim({stated("text")})) END AS wording
@@ -79,8 +86,9 @@ def results_sql(unsigned: Iterable[int] = (), edition: int = EDITION) -> str:
             CASE WHEN value_as_number IS NULL AND value_as_concept_id <> 0
                 THEN value_as_concept_id END AS answer,
             value_source_value AS text,
-            coalesce({among("operator_concept_id", _LIMIT_OPERATORS)}, false)
-                OR coalesce(ascii(value_source_value) IN (60, 62, 8804, 8805), false) AS bound
+            CASE WHEN {among("operator_concept_id", _LIMIT_OPERATORS)} THEN true
+                WHEN value_source_value IS NULL THEN false
+                ELSE ascii(value_source_value) IN (60, 62, 8804, 8805) END AS bound
         FROM {cdm_columns("measurement")}
     )"""
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 
 from immunolake.warehouse.features.units import parse_unit
 
@@ -28,6 +29,7 @@ _REWRITES = (
 _COUNTS = {"g/l": "10*9/L", "t/l": "10*12/L", "m/l": "10*6/L"}
 
 
+@cache
 def respelled(text: str, *, counted: bool) -> str:
     """The unit that `text` means. It is `text` itself unless that would be read as something else."""
     spelled = unicodedata.normalize("NFKC", text).lower().replace("\N{GREEK SMALL LETTER MU}", "u")
