@@ -6,6 +6,7 @@ from typing import Any
 from immunolake.modeling.ehr import evaluation
 from immunolake.modeling.ehr.comparisons import ModelInputs, Study, plan_models
 from immunolake.modeling.ehr.evaluation import NESTED, TRAINING
+from immunolake.modeling.ehr.frozen import scored_by
 from immunolake.modeling.ehr.model import freeze
 from immunolake.modeling.ehr.nested import Nested, Scored, fit_folds, fit_models
 from immunolake.modeling.ehr.people import People
@@ -56,21 +57,15 @@ def held_out(nested: Nested[Any]) -> Scored:
     return nested.scored(nested.people.label, nested.weight)
 
 
-def by_final(nested: Nested[Any], people: People) -> Scored:
-    """Some people's risks from the model of all the training people."""
-    final = nested.final
-    return Scored(people, people.label, people["label_weight"], final.risk(people.X), final.threshold_)
-
-
 def evaluate(
     results: ResultRows, study: Study, given: ModelInputs, nested: Nested[Any], method: str
 ) -> list[Statistics]:
     """Add the rows of nested_cv and of each validation. Returns the rankings, for comparisons."""
     name, unseen, day = given.name, held_out(nested), study.window.follow_up
     evaluation.record_whole(results, study, given, NESTED, unseen, day)
-    evaluation.record_predictions(results, name, TRAINING, by_final(nested, nested.people))
+    evaluation.record_predictions(results, name, TRAINING, scored_by(nested.final, nested.people))
     for validation, others in evaluation.validation_sets(study, given):
-        evaluation.record_whole(results, study, given, validation, by_final(nested, others), day)
+        evaluation.record_whole(results, study, given, validation, scored_by(nested.final, others), day)
     evaluation.record_drift(results, study, given, nested)
     evaluation.record_model(results, given, nested, method, study.window.end)
     return [ranking(unseen.label == 1, risk, auprc=False) for risk in unseen.risks]

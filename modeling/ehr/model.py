@@ -167,7 +167,11 @@ def _sequenced(X: np.ndarray, features: list[Feature]) -> np.ndarray:
 
 def load(directory: Path) -> EhrModel:
     """The model that a step stored in `directory`."""
-    kind, state = load_state(directory)
+    return restored(*load_state(directory))
+
+
+def restored(kind: str, state: Mapping[str, Any]) -> EhrModel:
+    """The model of that kind with the stored `parts` and `spec`."""
     parts = {}
     for inputs, part in state["parts"].items():
         features = [Feature(*feature) for feature in part["features"]]

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from immunolake.modeling.ehr import evaluation, tables
 from immunolake.modeling.ehr.comparisons import FEWEST_PER_CLASS, ModelInputs, Study, plan_models
 from immunolake.modeling.ehr.evaluation import NESTED, PAPER, TRAINING
+from immunolake.modeling.ehr.frozen import c_index, known_by, scored_by
 from immunolake.modeling.ehr.hazard_ratios import apparent_log_hazard, hazard_ratios
 from immunolake.modeling.ehr.methods.coxph import CoxOptions
 from immunolake.modeling.ehr.model import freeze
@@ -19,8 +20,8 @@ from immunolake.modeling.estimators.risk.imputation import IMPUTATIONS
 from immunolake.modeling.kinds import ModelFacts, Trained
 from immunolake.modeling.result_rows import ResultRows
 from immunolake.modeling.tables import BREAKDOWNS, METRICS
-from immunolake.modeling.validation.bootstrap import REPLICATES, Row, Statistics, bootstrap
-from immunolake.modeling.validation.survival import concordance, status_at
+from immunolake.modeling.validation.bootstrap import Row, Statistics, bootstrap
+from immunolake.modeling.validation.survival import concordance
 from immunolake.warehouse.disclosure import is_small
 
 _USUAL_HORIZONS = (365, 1095, 1825)
@@ -56,7 +57,7 @@ def cross_validate(estimator: CoxRisk, people: People) -> Nested[CoxRisk]:
 
 def held_out(nested: Nested[CoxRisk], day: float) -> Scored:
     """Each person's risk by `day`, from the model that never saw them."""
-    return nested.scored(*_known_by(nested.people, day), day)
+    return nested.scored(*known_by(nested.people, day), day)
 
 
 def _horizons(study: Study, options: CoxOptions) -> list[int]:
@@ -74,28 +75,19 @@ def _horizons(study: Study, options: CoxOptions) -> list[int]:
     return kept or [max(1, int(np.median(study.people["duration_days"])))]
 
 
-def _known_by(people: People, day: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each person's label at a horizon, and their weight."""
-    status = status_at(people.follow_up, day)
-    return status, people.censoring(day).weights(status)
-
-
 def _evaluate(
     results: ResultRows, study: Study, given: ModelInputs, nested: Nested[CoxRisk], horizons: list[int]
 ) -> list[Statistics]:
     final, last = nested.final, horizons[-1]
-
-    def by_final(people: People, day: int) -> Scored:
-        return Scored(people, *_known_by(people, day), final.risk(people.X, day), final.threshold_)
 
     def record(kind: str, by_day: dict[int, Scored]) -> list[Statistics]:
         evaluation.record_whole(results, study, given, kind, by_day[last], last)
         return _record(results, given.name, kind, by_day)
 
     index = record(NESTED, {day: held_out(nested, day) for day in horizons})
-    evaluation.record_predictions(results, given.name, TRAINING, by_final(nested.people, last))
+    evaluation.record_predictions(results, given.name, TRAINING, scored_by(final, nested.people))
     for validation, others in evaluation.validation_sets(study, given):
-        record(validation, {day: by_final(others, day) for day in horizons})
+        record(validation, {day: scored_by(final, others, day) for day in horizons})
     evaluation.record_drift(results, study, given, nested)
     evaluation.record_model(results, given, nested, "Ridge Cox regression", last)
     return index
@@ -107,17 +99,11 @@ def _record(results: ResultRows, name: str, kind: str, by_day: dict[int, Scored]
     scored = by_day[last]
     people, everyone = scored.people, np.ones(len(scored.people), bool)
 
-    def c_index(rows: np.ndarray, replicates: int) -> tuple[list[Statistics], list[Row]]:
-        censoring = people.censoring(last, rows)
-        index, *refits = (censoring.concordance(risk[rows]) for risk in scored.risks)
-        options = {"weight": people["weight"][rows], "subjects": people["group"][rows]}
-        return [index, *refits], bootstrap(index, rows.sum(), replicates=replicates, refits=refits, **options)
-
-    index, found = c_index(everyone, REPLICATES)
+    index, found = c_index(scored, last, everyone)
     results.add(METRICS, found, **key)
     for factor, level, rows in evaluation.subgroups(people):
         counts = people.counts(rows, people["event"])
-        found = c_index(rows, evaluation.BREAKDOWN_REPLICATES)[1]
+        found = c_index(scored, last, rows, evaluation.BREAKDOWN_REPLICATES)[1]
         results.add(BREAKDOWNS, found, factor=factor, level=level, **counts, **key)
     for day, each in by_day.items():
         evaluation.record_breakdown(

@@ -54,7 +54,7 @@ class Code(NamedTuple):
     def of_vocabulary(self, column: str) -> str:
         """Whether a column names one of this code's vocabularies."""
         names = _FAMILIES.get(self.vocabulary, self.vocabulary or "ICD")
-        return f"regexp_matches(regexp_replace(upper({column}), '[^A-Z0-9]', '', 'g'), '{names}')"
+        return f"regexp_matches(regexp_replace(upper({column}), '[^A-Z0-9]', '', 'g'), {literal(names)})"
 
     def written_in(self, column: str) -> str:
         """Whether a source value is such a code, as far as its own form and prefix tell."""
