@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from immunolake.modeling.ehr import classifiers, evaluation
 from immunolake.modeling.ehr.comparisons import Study, plan_models
+from immunolake.modeling.ehr.frozen import scored_by
 from immunolake.modeling.estimators.risk.classifier import (
     Calibration,
     RiskClassifier,
@@ -104,7 +105,7 @@ def evaluate_own(study: Study, estimator: Any) -> list[Row]:
     nested = classifiers.fit_planned(study, [given], own)[given]
     scored = {evaluation.NESTED: classifiers.held_out(nested)}
     for name, people in evaluation.validation_sets(study, given):
-        scored[name] = classifiers.by_final(nested, people)
+        scored[name] = scored_by(nested.final, people)
     return [
         row | {"evaluation": name} for name, each in scored.items() for row in evaluation.metrics_of(each)
     ]
