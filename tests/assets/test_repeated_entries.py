@@ -3,11 +3,14 @@
 import csv
 from collections import defaultdict
 from datetime import date, timedelta
+from statistics import median_low
 
 import polars as pl
 import pytest
 
 from immunolake.export import labelled_features
+from immunolake.modeling.ehr.assembly import assemble_study
+from immunolake.modeling.ehr.settings import EhrModels
 from immunolake.warehouse.features.meds import export_meds
 from immunolake.warehouse.store.runner import run_steps
 from tests.assets.test_ehr_models import query, steps
@@ -96,3 +99,16 @@ def test_readmission_from_the_files_to_models_and_exports(store, mimic, tmp_path
     assert held_out["person_id", "fold"].n_unique() == table["person_id"].n_unique()
     cases = query(store, "SELECT cases FROM results.ehr_models WHERE model = 'xgboost'").item()
     assert cases == table.filter(label=1)["person_id"].n_unique() < table["label"].sum()
+
+
+@pytest.mark.slow
+def test_nobody_is_on_both_sides_of_a_later_period(store, mimic):
+    design = {"cohort": READMISSION, "features": {"conditions": "all"}}
+    features = run_steps(store, steps(store.root, mimic, design, {})[:3])["features/s"]
+    spans = query(store, "SELECT min(index_date), max(index_date) FROM cohorts.s GROUP BY person_id").rows()
+    since = median_low(last for first, last in spans if first < last)
+    models, notices = EhrModels.model_validate({"validate": {"later": {"since": since}}}), []
+    with store.connect() as db:
+        study = assemble_study(db, features, [], models, notices.append)
+    assert set(study.people["person_id"]).isdisjoint(study.validations["later"]["person_id"])
+    assert study.people.cohort["index_date"].max() < since and "leaves out" in notices[0]

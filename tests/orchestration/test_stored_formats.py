@@ -43,6 +43,8 @@ def test_format_1_opens_whole(root):
     for name in {name for manifest in manifests for name in manifest["tables"]}:
         rows = sum(manifest["tables"].get(name, {}).get("rows", 0) for manifest in manifests)
         assert project.sql(f"SELECT count(*) FROM {name}").item() == rows, name
+    stored = project.sql("FROM cohorts.pain JOIN features.pain USING (person_id) ORDER BY person_id")
+    assert project.features("pain").equals(stored)
     assert "models/pain/coxph" in command(root, "status").stdout
 
 
