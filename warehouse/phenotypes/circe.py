@@ -39,8 +39,8 @@ def generated(
     definition: Json,
     concepts: Mapping[int, Sequence[int]],
     notice: Callable[[str], None],
-) -> Iterator[None]:
-    """Within it, ROWS holds the cohort, beside Circe's Codesets, qualified_events and inclusion_events.
+) -> Iterator[tuple[str, ...]]:
+    """Gives the tables that it reads. Within it, ROWS holds the cohort, beside Circe's own working tables.
 
     `concepts` is added to what this extract's vocabulary makes of each concept set.
     """
@@ -70,7 +70,7 @@ def generated(
                     _prepare(db, table, criteria, template)
             if not re.match(r"\s*(ANALYZE|DELETE|DROP)\b", statement.query):
                 db.execute(statement)
-        yield
+        yield tuple(CDM[table].name for table in tables)
     finally:
         for kind, table in set(db.sql(_TEMPORARY).fetchall()) - before:
             db.execute(f"DROP {kind} temp.{table}")

@@ -27,6 +27,8 @@ class Generated:
     logic: str
     counts: tuple[tuple[str, int, int], ...] = ()
     """Each rule, with the people and events that remain after it."""
+    tables: tuple[str, ...] = ()
+    """Those that an ATLAS definition reads, whether or not the extract has them."""
 
 
 def generate(db: DuckDBPyConnection, given: Frozen, notice: Callable[[str], None]) -> Generated:
@@ -59,7 +61,7 @@ def _from_table(db: DuckDBPyConnection, given: Frozen) -> pl.DataFrame:
 def _from_atlas(
     db: DuckDBPyConnection, given: Frozen, definition: Json, notice: Callable[[str], None]
 ) -> Generated:
-    with circe.generated(db, given.name, definition, given.concepts, notice):
+    with circe.generated(db, given.name, definition, given.concepts, notice) as tables:
         rows = db.sql(f"{_SPELLS} FROM {circe.ROWS}").pl()
         frozen = replace(given, concepts=circe.resolved_concepts(db))
         counts = tuple(circe.rule_counts(db, definition))
@@ -68,11 +70,11 @@ def _from_atlas(
         reach = reach_of(definition)
     except UnknowableError as error:
         undated = rows.with_columns(known_date=pl.lit(None, pl.Date))
-        return Generated(replace(frozen, unknowable=str(error)), undated, logic, counts)
+        return Generated(replace(frozen, unknowable=str(error)), undated, logic, counts, tables)
     rows = _dated(rows, reach)
     if reach.end is not None:
         rows = _after_the_ends(db, given, definition, rows, reach.end)
-    return Generated(frozen, rows, logic + _delay(reach), counts)
+    return Generated(frozen, rows, logic + _delay(reach), counts, tables)
 
 
 def _dated(rows: pl.DataFrame, reach: Reach) -> pl.DataFrame:

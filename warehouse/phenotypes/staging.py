@@ -17,8 +17,8 @@ from immunolake.warehouse.store.facts import Facts
 
 def stage_phenotype(build: Build, name: str, settings: Phenotype) -> None:
     """Write its four tables."""
-    build.upstream("omop")  # it also depends on which tables are absent
     made = generate(build.db, _read(build, name, settings), build.notice)
+    build.depend_on(made.tables)
     frozen, rows = made.frozen, made.rows.sort("person_id", "start_date", "end_date")
     if frozen.sql and (reason := own_sql.hindsight(build.db, frozen, rows)):
         frozen, rows = replace(frozen, unknowable=reason), rows.drop("known_date")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +42,7 @@ class Build:
         self._ancestors = ancestors
         self._by_table = by_table
         self._reads_all = not by_table
+        self._wanted: set[str] = set()
         self.previous = previous
         """The step's last version that passed the gate."""
         self.facts = staged.facts
@@ -89,6 +90,10 @@ class Build:
         """The rows of all the tables above, as a measure of the work."""
         return sum(table["rows"] for version in self._ancestors for table in version.tables.values())
 
+    def depend_on(self, tables: Iterable[str]) -> None:
+        """Follow tables that the step would read if they were there."""
+        self._wanted.update(tables)
+
     def tables_read(self) -> list[str] | None:
         """Those whose files DuckDB has opened, of the parents that are several tables. None stands for all."""
         if self._reads_all:
@@ -96,7 +101,8 @@ class Build:
         log = self.db.sql("SELECT DISTINCT path FROM duckdb_logs_parsed('FileSystem') WHERE op = 'OPEN'")
         opened = {Path(path) for (path,) in log.fetchall()}
         makers = [version for version in self._ancestors if version.key in self._by_table]
-        return [name for each in makers for name in each.tables if opened.intersection(each.parts(name))]
+        read = {name for each in makers for name in each.tables if opened.intersection(each.parts(name))}
+        return sorted(read | self._wanted)
 
     def write(self, table: Table, rows: Any) -> int:
         """Stage rows, cast to the declaration, and count them. Writing again adds to the table.
