@@ -1,25 +1,48 @@
 """Keeps Dagster's records in the project's folder small beside its data."""
 
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
 import dagster as dg
 
 from immunolake.warehouse.store.store import Store
 
-FEWEST_KEPT = 10
+FEWEST_KEPT = 5
 _DATA_BYTES_PER_RUN = 10 * 2**20
 """A run's records take up to about 1 MiB, so they stay within a tenth of the data."""
+_EMPTY_LOG_BYTES = 2**18
+_PASSED_CHECKS = """DELETE FROM asset_check_executions WHERE run_id = ? AND execution_status = 'SUCCEEDED'
+    AND id NOT IN (SELECT max(id) FROM asset_check_executions GROUP BY asset_key, check_name)"""
 
 
 def delete_old_runs(store: Store, instance: dg.DagsterInstance) -> None:
-    """Runs that are recorded elsewhere, or that hold what an asset's page shows now, are left alone."""
+    """One that holds what an asset's page shows now loses only its log. Those recorded elsewhere are left alone.
+
+    Dagster keeps each run's log in a file, and a copy of what the assets' pages need in an index.
+    """
     sizes = (size for head in store.listed(store.state().heads) for size, *_ in head.contents.values())
     kept = max(FEWEST_KEPT, sum(sizes) // _DATA_BYTES_PER_RUN)
     logs = store.home / "dagster" / "history" / "runs"
     old = [run for run in instance.get_run_ids()[kept:] if (logs / f"{run}.db").exists()]
-    for run_id in set(old) - _shown_runs(instance) if old else ():
-        if (run := instance.get_run_by_id(run_id)) and run.is_finished:
+    shown = _shown_runs(instance) if old else set()
+    for run_id in old:
+        if not ((run := instance.get_run_by_id(run_id)) and run.is_finished):
+            continue
+        if run_id not in shown:
             instance.delete_run(run_id)
-            for path in logs.glob(f"{run_id}.db*"):  # Dagster empties the file, but leaves it at its size
+            _tidy(logs / "index.db", _PASSED_CHECKS, run_id)  # Dagster never deletes those
+            for path in logs.glob(f"{run_id}.db*"):  # it empties the file, but leaves it at its size
                 path.unlink(missing_ok=True)
+        elif (log := logs / f"{run_id}.db").stat().st_size > _EMPTY_LOG_BYTES:
+            _tidy(log, "DELETE FROM event_logs")
+            _tidy(log, "VACUUM")
+
+
+def _tidy(database: Path, statement: str, *values: str) -> None:
+    """It only saves room, so a busy or full database is no failure."""
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(database, autocommit=True)) as db:
+        db.execute(statement, values)
 
 
 def _shown_runs(instance: dg.DagsterInstance) -> set[str | None]:

@@ -262,9 +262,14 @@ def test_old_runs_go_unless_a_page_still_shows_them(tmp_path, monkeypatch):
     monkeypatch.setattr(old_runs, "FEWEST_KEPT", 1)
     with open_instance(Store(tmp_path)) as instance:
         toy = Toy(tmp_path, instance)
+        monkeypatch.setattr(old_runs, "_EMPTY_LOG_BYTES", 0)
         runs = [toy.run().run_id, *(toy.materialize("results").run_id for _ in range(2))]
         assert_agreement(toy)
         assert instance.get_run_ids() == [runs[2], runs[0]]
+        assert instance.all_logs(runs[2]) and not instance.all_logs(runs[0])
+        history = instance.event_log_storage.get_asset_check_execution_history
+        checked = history(dg.AssetCheckKey(dg.AssetKey("results"), "up_to_date"), 9)
+        assert runs[1] not in {each.run_id for each in checked} != set()
     assert list(tmp_path.rglob(f"{runs[1]}*")) == []
 
 
