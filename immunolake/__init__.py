@@ -26,6 +26,7 @@ _HOMES = {
     "SiteFilter": "immunolake.genomics.variants.site_filter",
     "CoxRisk": "immunolake.modeling.estimators.risk.cox",
     "FeatureFilter": "immunolake.modeling.estimators.risk.filters",
+    "LassoRisk": "immunolake.modeling.estimators.risk.lasso",
     "LogisticRisk": "immunolake.modeling.estimators.risk.logistic",
     "follow_up": "immunolake.modeling.validation.survival",
     "BoostedRisk": "immunolake.modeling.estimators.risk.boosted",

@@ -12,6 +12,7 @@ from immunolake.warehouse.settings import Settings
 _MODULES = (
     "ehr.methods.xgboost",
     "ehr.methods.coxph",
+    "ehr.methods.lasso",
     "signatures.methods.lasso_forest",
     "signatures.methods.boruta_svm",
     "signatures.methods.max_logistic",

@@ -25,8 +25,7 @@ SHARED_CLASSES = {
     "ComBat": "immunolake.genomics.expression.normalisation.combat:ComBat",
     "Curve": "immunolake.modeling.estimators.base:Curve",
     "Calibration": "immunolake.modeling.estimators.risk.classifier:Calibration",
-    "Covariates": "immunolake.modeling.estimators.risk.covariates:Covariates",
-    "Term": "immunolake.modeling.estimators.risk.covariates:Term",
+    "Term": "immunolake.modeling.estimators.risk.terms:Term",
     "Feature": "immunolake.modeling.estimators.risk.codebook:Feature",
 }
 """Each stored name, and where its class is now. The names, and those of the attributes, are the format."""

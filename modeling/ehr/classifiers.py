@@ -20,13 +20,20 @@ type Estimator = Callable[..., Any]
 
 
 def train_classifier(
-    study: Study, results: ResultRows, name: str, method: str, estimator: Estimator, people: str = "auto"
+    study: Study,
+    results: ResultRows,
+    name: str,
+    method: str,
+    estimator: Estimator,
+    people: str = "auto",
+    explain: Callable[[str, Any], object] = lambda *_: None,
 ) -> Trained:
-    """All the training of a model that needs nothing of its own. `method` names it in words."""
+    """All the training of a classifier. `method` names it in words, and `explain` gets each name and final model."""
     fitted = fit_planned(study, plan_models(study, name, people, ("ehr", "both"), "label"), estimator)
     for given, nested in fitted.items():
         evaluate(results, study, given, nested, method)
         evaluation.record_contributions(results, given.name, nested)
+        explain(given.name, nested.final)
     methods = (
         f"{method} was evaluated by {len(nested.folds)}-fold nested cross-validation (seed {study.seed})."
     )

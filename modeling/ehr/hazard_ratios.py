@@ -15,10 +15,12 @@ from lifelines.exceptions import ConvergenceWarning, StatisticalWarning
 from scipy import sparse, stats
 
 from immunolake.modeling.ehr.tables import FAR_VALUE, OUTLYING_SDS, WILD_VALUES
-from immunolake.modeling.estimators.risk.codebook import Feature
-from immunolake.modeling.estimators.risk.covariates import Covariates, Term
+from immunolake.modeling.estimators.risk.codebook import Feature, Rows
+from immunolake.modeling.estimators.risk.covariates import REPEATS, WEAK, Covariates
 from immunolake.modeling.estimators.risk.imputation import Pooled, imputations, pool
 from immunolake.modeling.estimators.risk.partial_likelihood import Derivatives, RiskSets, maximise
+from immunolake.modeling.estimators.risk.products import Design
+from immunolake.modeling.estimators.risk.terms import Term, coded, design_of
 from immunolake.modeling.validation.folds import subject_codes
 from immunolake.modeling.validation.survival import kaplan_meier
 
@@ -32,7 +34,7 @@ _SCREENED = "Chosen by its association with the outcome, which its interval and 
 
 
 def hazard_ratios(
-    X: np.ndarray,
+    X: Rows,
     y: np.ndarray,
     weight: np.ndarray,
     features: list[Feature],
@@ -50,33 +52,30 @@ def hazard_ratios(
     covariates = Covariates(features, completeness=completeness).fit(X, y["event"])
     # Gaps are imputed, so an indicator stays only where being recorded at all is what its column tells.
     valued = {term.column for term in covariates.terms_ if term.kind != "missing"}
-    places = [
-        at for at, term in enumerate(covariates.terms_) if term.kind != "missing" or term.column not in valued
-    ]
-    terms = [covariates.terms_[place] for place in places]
+    terms = [term for term in covariates.terms_ if term.kind != "missing" or term.column not in valued]
+    left_out = [(term, why) for term, why in covariates.dropped() if term.kind != "missing"]
     dropped = [
-        _names(term, features[term.column]) | {"contrast": None, "note": f"Dropped: {why}"}
-        for term, why in covariates.dropped_
-        if term.kind != "missing"
+        term.names(features[term.column]) | {"contrast": None, "note": f"Dropped: {why}"}
+        for term, why in left_out
     ]
     if not terms:
         return dropped
-    design = np.ascontiguousarray(covariates.transform(X)[:, places])
+    design = np.ascontiguousarray(design_of(X, terms))
     imputed = [term.kind != "missing" and features[term.column].source != "genotypes" for term in terms]
-    missing = np.isnan(X[:, [term.column for term in terms]]) & imputed
+    missing = np.isnan(np.asarray(X[:, [term.column for term in terms]])) & imputed
     ratios, changes, notes = _pooled_fit(design, missing, y, weight, subject_codes(groups, len(y)), seed)
-    among = _screened_per_term(terms, covariates, features)
+    among = _screened_per_term(terms, left_out, features)
     p_values = np.minimum(ratios.p_value * among, 1)
     unseen = np.ones(round(among.sum()) - len(terms))
     q_values = stats.false_discovery_control(np.concatenate([ratios.p_value, unseen]))
     reach, ph_p_values = stats.t.isf(0.025 / among, ratios.freedom) * ratios.error, changes.p_value
-    rows = []
+    rows, persons = [], subject_codes(persons, len(y))
     for place, term in enumerate(terms):
         caveats = [note for note in (notes[place], _SCREENED if among[place] > 1 else None) if note]
         rows.append(
-            _names(term, features[term.column])
+            term.names(features[term.column])
             | _ratio(*(each[place] / term.scale for each in (ratios.value, ratios.error, reach)))
-            | _counts(term, X, y["event"], weight, subject_codes(persons, len(y)))
+            | _counts(term, X, y["event"], weight, persons)
             | {"p_value": p_values[place], "q_value": q_values[place], "ph_p_value": ph_p_values[place]}
             | {"approximate": bool(caveats)}
             | {"note": ". ".join(filter(None, (*caveats, _outlier(term, design[:, place])))) or None}
@@ -84,7 +83,9 @@ def hazard_ratios(
     return rows + dropped
 
 
-def _screened_per_term(terms: list[Term], covariates: Covariates, features: list[Feature]) -> np.ndarray:
+def _screened_per_term(
+    terms: list[Term], left_out: list[tuple[Term, str]], features: list[Feature]
+) -> np.ndarray:
     """For each term, how many were looked at for each one that was kept. Sites are screened apart.
 
     Dividing an interval's error rate by it keeps that rate among the chosen (Benjamini and Yekutieli 2005).
@@ -93,15 +94,9 @@ def _screened_per_term(terms: list[Term], covariates: Covariates, features: list
     among = np.ones(len(terms))
     for sites in (False, True):
         kept = is_site[[term.column for term in terms]] == sites
-        reasons = Counter(
-            why
-            for term, why in covariates.dropped_
-            if is_site[term.column] == sites and term.kind != "missing"
-        )
-        if reasons["not among the strongest"] and kept.any():
-            among[kept] += (
-                reasons["not among the strongest"] + reasons["repeats other covariates"]
-            ) / kept.sum()
+        reasons = Counter(why for term, why in left_out if is_site[term.column] == sites)
+        if reasons[WEAK] and kept.any():
+            among[kept] += (reasons[WEAK] + reasons[REPEATS]) / kept.sum()
     return among
 
 
@@ -138,7 +133,7 @@ def _outcome(sets: RiskSets, event: np.ndarray) -> np.ndarray:
     Their product on a log scale lets the far tail of a skewed lab go with the earliest events.
     """
     steps = Derivatives(sets, np.empty((len(event), 0)), np.empty(0)).hazard
-    hazard = sets.exposure(steps[:, None])[:, 0]
+    hazard = sets.exposure(steps)
     return np.column_stack([event, hazard, np.log(np.where(event, hazard, 1))])
 
 
@@ -153,22 +148,23 @@ def _variances(
     if members is None:
         variance, spread = np.diag(inverse), np.diag(fitted.information(time**2) - shared @ inverse @ shared)
     else:
-        influence = members @ fitted.residuals() @ inverse
+        influence = fitted.residuals(members) @ inverse
         # The sandwich is far too small for a separated term, which has no residual to speak of.
         variance = np.maximum((influence**2).sum(axis=0), np.diag(inverse) * (penalty > 0))
-        spread = ((members @ fitted.residuals(time) - influence @ shared) ** 2).sum(axis=0)
+        spread = ((fitted.residuals(members, time) - influence @ shared) ** 2).sum(axis=0)
     return variance, fitted.score(time), np.where(spread > 1e-12, spread, np.inf)
 
 
 def apparent_log_hazard(
-    X: np.ndarray, y: np.ndarray, features: list[Feature], *, completeness: float
+    X: Rows, y: np.ndarray, features: list[Feature], *, completeness: float
 ) -> np.ndarray:
     """What the same model, with no weights, gives the very people that it was fitted on."""
-    design = Covariates(features, completeness=completeness).fit_transform(X, y["event"])
-    return design @ _penalties(RiskSets(y, np.ones(len(y))), np.ascontiguousarray(design))[0]
+    terms = Covariates(features, completeness=completeness).fit(X, y["event"]).terms_
+    design = coded(X, terms).tocsr()
+    return design @ _penalties(RiskSets(y, np.ones(len(y))), design)[0]
 
 
-def _penalties(sets: RiskSets, design: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str | None]]:
+def _penalties(sets: RiskSets, design: Design) -> tuple[np.ndarray, np.ndarray, list[str | None]]:
     """The solution, each term's penalty (0, or that of a standard normal prior), and the reason for it."""
     size = design.shape[1]
     crowded = len(sets.events) < EVENTS_PER_TERM * size
@@ -230,18 +226,6 @@ def _outlier(term: Term, values: np.ndarray) -> str | None:
     return None
 
 
-def _names(term: Term, feature: Feature) -> dict[str, Any]:
-    if term.kind == "level" and feature.levels:
-        name = f"{feature.name}={feature.levels[int(term.value)]}"
-        contrast = f"against {feature.levels[term.reference]}"
-    elif term.kind == "missing":
-        name, contrast = f"{feature.name} (missing)", "against recorded"
-    else:
-        name = feature.name
-        contrast = "yes against no" if term.kind == "flag" else f"per 1 {feature.unit or 'unit'}"
-    return {"feature": feature.name, "term": name, "contrast": contrast}
-
-
 def _ratio(coefficient: float, error: float, reach: float) -> dict[str, Any]:
     ratio, low, high = np.exp(np.clip([coefficient, coefficient - reach, coefficient + reach], -700, 700))
     return {
@@ -254,9 +238,9 @@ def _ratio(coefficient: float, error: float, reach: float) -> dict[str, Any]:
 
 
 def _counts(
-    term: Term, X: np.ndarray, event: np.ndarray, weight: np.ndarray, persons: np.ndarray
+    term: Term, X: Rows, event: np.ndarray, weight: np.ndarray, persons: np.ndarray
 ) -> dict[str, Any]:
-    number = term.kind == "number"
-    has = ~np.isnan(X[:, term.column]) if number else term.raw(X) == 1
-    sd = float(np.sqrt(np.cov(X[has, term.column], aweights=weight[has], ddof=0))) if number else None
+    values, number = X[:, term.column], term.kind == "number"
+    has = ~np.isnan(values) if number else design_of(values[:, None], [term._replace(column=0)])[:, 0] > 0
+    sd = float(np.sqrt(np.cov(values[has], aweights=weight[has], ddof=0))) if number else None
     return {"n": len(np.unique(persons[has])), "cases": len(np.unique(persons[has & event])), "sd": sd}

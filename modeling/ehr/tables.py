@@ -132,6 +132,10 @@ SURVIVORS = Table(
         Column("share_of_folds", "DOUBLE", "The share of outer folds in which it is one of them"),
     ),
 )
+_TERM = (
+    Column("term", "VARCHAR", "The covariate: the feature, `feature=level`, or `feature (missing)`"),
+    Column("contrast", "VARCHAR", "What the ratio compares, such as `per 1 mg/dL` or `against female`"),
+)
 OUTLYING_SDS = 10
 FAR_VALUE = f"A value over {OUTLYING_SDS} standard deviations from the mean weighs on it"
 WILD_VALUES = "Extreme values make up nearly all of its spread, and weigh on it"
@@ -143,8 +147,7 @@ HAZARD_RATIOS = Table(
         STUDY,
         MODEL,
         FEATURE,
-        Column("term", "VARCHAR", "The covariate: the feature, `feature=level`, or `feature (missing)`"),
-        Column("contrast", "VARCHAR", "What the ratio compares, such as `per 1 mg/dL` or `against female`"),
+        *_TERM,
         Column("coefficient", "DOUBLE", "The log hazard ratio"),
         Column(
             "standard_error",
@@ -172,6 +175,19 @@ HAZARD_RATIOS = Table(
         Column("note", "VARCHAR", "Why it is approximate or was dropped, or that an outlier weighs on it"),
         Column("n", "BIGINT", "People with a yes, or with the number measured"),
         Column("cases", "BIGINT", "Those of them with the outcome"),
+    ),
+)
+ODDS_RATIOS = Table(
+    "results.odds_ratios",
+    "The terms of each final `lasso` model. Its penalty shrinks them towards 1, so they have no intervals",
+    (
+        STUDY,
+        MODEL,
+        FEATURE,
+        *_TERM,
+        Column("coefficient", "DOUBLE", "The log odds ratio, in the calibrated risk"),
+        Column("odds_ratio", "DOUBLE", "exp(coefficient), with the model's other terms held fixed"),
+        Column("sd", "DOUBLE", "A number's SD as the model reads it; NULL for a yes or no"),
     ),
 )
 ABSOLUTE_RISKS = Table(
@@ -245,6 +261,7 @@ EHR_TABLES = (
     ELIMINATION,
     SURVIVORS,
     HAZARD_RATIOS,
+    ODDS_RATIOS,
     ABSOLUTE_RISKS,
     VALIDATION_DRIFT,
 )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from immunolake.modeling.estimators.base import Curve, Selector, class_weights, descending, weighted_sums
-from immunolake.modeling.estimators.lasso.kernel import descend_path
+from immunolake.modeling.estimators.lasso.descent import Descent
 from immunolake.modeling.validation.folds import held_out_masks
 from immunolake.modeling.validation.parallel import run_all
 
@@ -46,19 +46,18 @@ def lasso_path(
     """
     weights = class_weights(labels, balanced) / len(labels)
     targets = np.eye(classes or labels.max() + 1)[:, labels]
-    targets = np.ascontiguousarray(targets[1:] if len(targets) == 2 else targets)
+    targets = targets[1:] if len(targets) == 2 else targets
     centre = np.average(x, axis=0, weights=weights)
     spread = np.sqrt(np.average((x - centre) ** 2, axis=0, weights=weights))
     scale = np.where(np.ptp(x, axis=0) > 0, spread if ridge is None else 1, np.inf)
-    design = np.ascontiguousarray(np.vstack([((x - centre) / scale).T, np.ones(len(x))]))
+    descent = Descent((x - centre) / scale, targets, weights)
     if lambdas is None:
-        largest = max(np.abs(weighted_sums(design[:-1], targets * weights)).max(), 1e-12)
-        lambdas = largest * np.geomspace(1 + 1e-9, 0.01 if len(x) < x.shape[1] else 1e-4, PATH_LENGTH)
-    path = np.empty((len(lambdas), len(targets), len(design)))
-    work = np.empty((3, max(design.shape)))
-    descend_path(design, targets, weights, np.array(lambdas, float), ridge or 0.0, path, 0 * targets, work)
-    coefficients = path[:, :, :-1] / scale
-    return LassoPath(lambdas, coefficients, path[:, :, -1] - (coefficients * centre).sum(axis=2))
+        lambdas = descent.first_penalty() * np.geomspace(
+            1, 0.01 if len(x) < x.shape[1] else 1e-4, PATH_LENGTH
+        )
+    slopes, intercepts = map(np.array, zip(*(descent.at(each, ridge or 0) for each in lambdas), strict=True))
+    coefficients = slopes / scale
+    return LassoPath(lambdas, coefficients, intercepts - (coefficients * centre).sum(axis=2))
 
 
 class LassoSelector(Selector):

@@ -1,51 +1,27 @@
-"""Features as the covariates of a linear model: imputed, one-hot coded, scaled, and free of copies."""
+"""The terms of a ridge or unpenalised model: as many as a fit can bear, and free of copies."""
 
-import math
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from immunolake.modeling.estimators.risk.codebook import Feature, unnamed
+from immunolake.modeling.estimators.compiled import summing_kernel
+from immunolake.modeling.estimators.risk.candidates import Candidates, candidates
+from immunolake.modeling.estimators.risk.codebook import Feature, Rows, unnamed
 from immunolake.modeling.estimators.risk.filters import FeatureFilter
+from immunolake.modeling.estimators.risk.products import products
+from immunolake.modeling.estimators.risk.terms import MISSING, Term, as_list, coded, design_of, offsets
+from immunolake.warehouse.features.matrix import FeatureMatrix
 
-FEWEST_PEOPLE = 5
 MOST_TERMS = 300
 CASES_PER_GENOTYPE_TERM = 10
-
-
-class Term(NamedTuple):
-    """One covariate, made from one column."""
-
-    column: int
-    kind: str
-    """number, flag, level (of a category) or missing."""
-    value: float = 0.0
-    """What stands in for a missing number or flag, or the level's code."""
-    reference: int = 0
-    """The level, or a flag's value, that a level or a missing value is set against."""
-    low: float = -np.inf
-    high: float = np.inf
-    centre: float = 0.0
-    scale: float = 1.0
-
-    def raw(self, X: np.ndarray) -> np.ndarray:
-        """Its values, in the feature's own unit."""
-        values = X[:, self.column].astype(float)
-        if self.kind == "missing":
-            return np.isnan(values).astype(float)
-        if self.kind == "level":
-            return (values == self.value).astype(float)
-        return np.where(np.isnan(values), self.value, values).clip(self.low, self.high)
+PRIOR_SDS = (0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 2.0)
+"""The ridge penalties, strongest first, as the standard deviation of a normal prior on each coefficient."""
+REPEATS, WEAK = "repeats other covariates", "not among the strongest"
 
 
 class Covariates(TransformerMixin, BaseEstimator):
-    """A missing number becomes the median, and gets an indicator. A category is set against its commonest
-    level. Numbers are divided by two standard deviations, so that one penalty suits them and the yes-or-no
-    terms alike (Gelman 2008). `tails` is the share at each end of a number that is pulled in.
-    """
+    """Chooses among the `candidates`. `tails` is the share at each end of a number that is pulled in."""
 
     def __init__(
         self, features: list[Feature] | None = None, *, completeness: float = 0.0, tails: float = 0.0
@@ -54,93 +30,39 @@ class Covariates(TransformerMixin, BaseEstimator):
         self.completeness = completeness
         self.tails = tails
 
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+    def fit(self, X: Rows, y: np.ndarray) -> Self:
         """`y` marks the cases. It chooses among the terms when there are more than a fit can bear."""
-        X, features = np.asfortranarray(X), self.features or unnamed(X.shape[1])
-        kept = FeatureFilter(features, self.completeness).fit(X, y)
-        self.dropped_ = [
-            (Term(column, "number"), kept.reason(column))
-            for column in np.flatnonzero(~kept.get_support()).tolist()
-        ]
-        strength: dict[Term, float] = {}
-        residual = y - y.mean()
-        for column in kept.columns(self.completeness).tolist():
-            for term in self._candidates(X[:, column], column, features[column]):
-                values = term.raw(X)
-                centre, spread = float(values.mean()), float(values.std())
-                if term.kind != "number" and round(min(centre, 1 - centre) * len(X)) < FEWEST_PEOPLE:
-                    self.dropped_.append((term, "too rare"))
-                elif values.min() == values.max():
-                    self.dropped_.append((term, "constant"))
-                else:
-                    scaled = term._replace(centre=centre, scale=2 * spread if term.kind == "number" else 1.0)
-                    strength[scaled] = abs(float((values * residual).sum())) / spread
-        self.terms_ = self._choose(X, strength, features, int(y.sum()))
-        self.ranked_ = np.argsort([-strength[term] for term in self.terms_], kind="stable")
+        X = FeatureMatrix.of(X)
+        features = self.features or unnamed(X.shape[1])
+        self.filter_ = FeatureFilter(features, self.completeness).fit(X, y)
+        found = candidates(X, y, features, self.filter_.get_support(), self.tails)
+        is_site = np.array([feature.source == "genotypes" for feature in features])[found.table["column"]]
+        chosen, copies = _choose(X, found, is_site, max(5, int(y.sum()) // CASES_PER_GENOTYPE_TERM))
+        self.terms_ = as_list(found.table[chosen])
+        self.ranked_ = np.argsort(-found.strength[chosen], kind="stable")
+        reasons = np.where(found.rare, 0, np.where(found.constant, 1, 3))
+        reasons[copies] = 2
+        self._left_out = np.delete(found.table, chosen), np.delete(reasons, chosen)
         return self
+
+    def dropped(self) -> list[tuple[Term, str]]:
+        """Each column and term that `fit` left out, and why."""
+        columns, (table, reasons) = np.flatnonzero(~self.filter_.get_support()).tolist(), self._left_out
+        words = np.array(["too rare", "constant", REPEATS, WEAK])[reasons].tolist()
+        filtered = [(Term(column, "number"), self.filter_.reason(column)) for column in columns]
+        return filtered + list(zip(as_list(table), words, strict=True))
 
     def strongest(self, count: int) -> np.ndarray:
         """The places in `terms_` of those that are most associated with the outcome, each taken alone."""
         return np.sort(self.ranked_[:count])
 
-    def keep(self, count: int) -> Self:
-        """Leave only the strongest terms."""
-        self.terms_ = [self.terms_[place] for place in self.strongest(count)]
-        self.ranked_ = np.argsort(np.argsort(self.ranked_[:count]))
-        return self
+    def strongest_terms(self, count: int) -> list[Term]:
+        """The terms in those places."""
+        return [self.terms_[place] for place in self.strongest(count)]
 
-    def transform(self, X: np.ndarray) -> np.ndarray:
-        """One centred and scaled column for each of `terms_`."""
+    def transform(self, X: Rows) -> np.ndarray:
+        """One dense, centred and scaled column for each of `terms_`."""
         return design_of(X, self.terms_)
-
-    def _candidates(self, values: np.ndarray, column: int, feature: Feature) -> Iterator[Term]:
-        known, commonest = values[~np.isnan(values)], 0
-        if feature.levels is not None:
-            counts = np.bincount(known.astype(int))
-            commonest = int(counts.argmax())
-            for level in np.flatnonzero(counts).tolist():
-                if level != commonest:
-                    yield Term(column, "level", level, commonest)
-        elif ((known == 0) | (known == 1)).all():
-            commonest = int(known.mean() > 0.5)
-            yield Term(column, "flag", float(commonest))
-        else:
-            ranked, beyond = np.sort(known), min(math.ceil(self.tails * len(known)), len(known) // 4)
-            low, high = float(ranked[beyond]), float(ranked[-1 - beyond])
-            if low == high:  # a count that is nearly always 0 is all tail
-                low, high = float(ranked[0]), float(ranked[-1])
-            yield Term(column, "number", float(np.median(ranked)), low=low, high=high)
-        if len(known) < len(values) and not feature.genetic:
-            yield Term(column, "missing", reference=commonest)
-
-    def _choose(
-        self, X: np.ndarray, strength: dict[Term, float], features: list[Feature], cases: int
-    ) -> list[Term]:
-        sites = [term for term in strength if features[term.column].source == "genotypes"]
-        others = [term for term in strength if features[term.column].source != "genotypes"]
-        room = max(5, cases // CASES_PER_GENOTYPE_TERM)
-        self.screened_ = len(others) > MOST_TERMS or len(sites) > room
-        if len(others) > MOST_TERMS:
-            strongest = set(sorted(others, key=lambda term: -strength[term])[:MOST_TERMS])
-            others = [term for term in others if term in strongest]
-        others.sort(key=lambda term: term.kind == "missing")
-        linked = len(sites) > room
-        if linked:
-            sites = sorted(sites, key=lambda term: -strength[term])[: min(10 * room, MOST_TERMS)]
-        candidates = others + sites
-        # Sites travel in haplotypes, so one that others explain at r2 > 0.8 makes room for the next.
-        least = [1e-7] * len(others) + [0.2 if linked else 1e-7] * len(sites)
-        independent = [candidates[place] for place in _independent(design_of(X, candidates), least)]
-        surplus = set([term for term in independent if term in sites][room:])
-        copies = set(candidates) - set(independent)
-        chosen = [term for term in independent if term not in surplus]
-        left_out = set(strength) - set(chosen)
-        self.dropped_ += [
-            (term, "repeats other covariates" if term in copies else "not among the strongest")
-            for term in strength
-            if term in left_out
-        ]
-        return chosen
 
 
 def term_counts(fitted: list[Covariates]) -> list[int]:
@@ -149,47 +71,44 @@ def term_counts(fitted: list[Covariates]) -> list[int]:
     return [*(count for count in (4, 12, 36, 108) if count < 0.75 * most), 2 * MOST_TERMS]
 
 
-def columns_of(terms: list[Term]) -> np.ndarray:
-    """The columns that some terms read, in order."""
-    return np.unique([term.column for term in terms]).astype(int)
+def _choose(
+    X: FeatureMatrix, found: Candidates, is_site: np.ndarray, room: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the terms to keep, with at most `room` sites, and of those that only repeat them."""
+
+    def strongest(places: np.ndarray, count: int) -> np.ndarray:
+        return places[np.argsort(-found.strength[places], kind="stable")[:count]]
+
+    sites, others = found.usable[is_site[found.usable]], found.usable[~is_site[found.usable]]
+    others = np.sort(strongest(others, MOST_TERMS))
+    others = others[np.argsort(found.table["kind"][others] == MISSING, kind="stable")]
+    if linked := len(sites) > room:
+        sites = strongest(sites, min(10 * room, MOST_TERMS))
+    tried = np.concatenate([others, sites])
+    table, independent = found.table[tried], np.zeros(len(tried), bool)
+    centred = products(coded(X, table).tocsr(), np.ones(len(X))) - len(X) * np.outer(
+        offsets(table), offsets(table)
+    )
+    # Sites travel in haplotypes, so one that others explain at r2 > 0.8 makes room for the next.
+    _mark_independent(centred, np.where(is_site[tried] & linked, 0.2, 1e-7), independent)
+    surplus = is_site[tried] & (np.cumsum(independent & is_site[tried]) > room)
+    return tried[independent & ~surplus], tried[~independent]
 
 
-def contributions_of(
-    X: np.ndarray, terms: list[Term], coefficients: np.ndarray, columns: np.ndarray
-) -> np.ndarray:
-    """What each of `columns`, which come in order, adds to a linear predictor."""
-    values = np.zeros((len(X), len(columns)))
-    for term, part in zip(terms, (design_of(X, terms) * coefficients).T, strict=True):
-        values[:, np.searchsorted(columns, term.column)] += part
-    return values
+@summing_kernel
+def _mark_independent(factor: np.ndarray, least: np.ndarray, independent: np.ndarray) -> None:
+    """In order, the columns of whose variance the earlier marked ones leave more than `least` unexplained.
 
-
-def design_of(X: np.ndarray, terms: list[Term]) -> np.ndarray:
-    """One centred and scaled column for each term."""
-    design = np.empty((len(X), len(terms)), order="F")
-    for place, term in enumerate(terms):
-        design[:, place] = (term.raw(X) - term.centre) / term.scale
-    return design
-
-
-def _independent(design: np.ndarray, least: list[float]) -> list[int]:
-    """In order, the columns of whose variance the earlier kept ones leave more than `least` unexplained."""
-    products = design.T @ design
-    factor = np.zeros_like(products)
-    kept: list[int] = []
-    for column, share in enumerate(least):
-        size = len(kept)
-        row = solve_triangular(factor[:size, :size], products[kept, column], lower=True, check_finite=False)
-        rest = products[column, column] - row @ row
-        if rest > share * products[column, column]:
-            factor[size, :size], factor[size, size] = row, np.sqrt(rest)
-            kept.append(column)
-    return kept
-
-
-def linear_predictor(design: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Summed term by term, so that a person's last digits do not depend on who else is scored."""
-    total = np.zeros(len(design))
-    for column, coefficient in zip(design.T, coefficients, strict=True):
-        total += column * coefficient
-    return total
+    `factor` starts as their products, and its lower triangle becomes Cholesky's factor.
+    """
+    for column in range(len(least)):
+        row = factor[column]
+        whole = row[column]
+        for earlier in range(column + 1):
+            rest = row[earlier]
+            for k in range(earlier):
+                rest -= row[k] * factor[earlier, k]
+            if earlier < column:
+                row[earlier] = rest / factor[earlier, earlier] if independent[earlier] else 0.0
+            elif rest > least[column] * whole:
+                row[column], independent[column] = np.sqrt(rest), True

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
+from immunolake.modeling.estimators.risk.candidates import TAILS
 from immunolake.modeling.estimators.risk.classifier import INNER_FOLDS, inner_folds, row_weights, scored_rows
-from immunolake.modeling.estimators.risk.codebook import Feature
-from immunolake.modeling.estimators.risk.covariates import Covariates, Term, columns_of, contributions_of
+from immunolake.modeling.estimators.risk.codebook import Feature, Rows, checked
+from immunolake.modeling.estimators.risk.covariates import Covariates
 from immunolake.modeling.estimators.risk.hazards import (
     FEWEST_EVENTS,
     Hazard,
@@ -18,8 +18,8 @@ from immunolake.modeling.estimators.risk.hazards import (
     common_hazard,
     tune_hazard,
 )
-from immunolake.modeling.estimators.risk.logistic import TAILS
 from immunolake.modeling.estimators.risk.loss import loss_score
+from immunolake.modeling.estimators.risk.terms import Term, columns_of, contributions_of
 from immunolake.modeling.validation.censoring import Censoring
 from immunolake.modeling.validation.metrics import best_threshold
 from immunolake.modeling.validation.survival import concordance, ending_in, status_at
@@ -46,15 +46,13 @@ class CoxRisk(BaseEstimator):
 
     def fit(
         self,
-        X: np.ndarray,
+        X: Rows,
         y: np.ndarray,
         sample_weight: np.ndarray | None = None,
         groups: np.ndarray | None = None,
     ) -> Self:
         """`sample_weight` is the number of people that each row stands for. No inner fold splits `groups`."""
-        X = validate_data(
-            self, X, dtype=np.float32, ensure_all_finite="allow-nan", ensure_min_samples=INNER_FOLDS
-        )
+        X = checked(self, X, ensure_all_finite="allow-nan", ensure_min_samples=INNER_FOLDS)
         weight, deaths = row_weights(sample_weight, len(y)), ending_in(y, y["died"])
         outs = inner_folds(y["event"] + 2 * deaths["event"], groups, self.random_state)
         coding = partial(Covariates, self.features, completeness=self.completeness, tails=TAILS)
@@ -69,7 +67,7 @@ class CoxRisk(BaseEstimator):
         self.threshold_ = self._threshold(X, y, weight, risk)
         return self
 
-    def _threshold(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray, risk: np.ndarray) -> float:
+    def _threshold(self, X: Rows, y: np.ndarray, weight: np.ndarray, risk: np.ndarray) -> float:
         status, loss = status_at(y, self.horizon), loss_score(X, y, weight, self.horizon, self.features)
         weight = Censoring(y, weight, self.horizon, loss).weights(status)
         known = weight > 0
@@ -82,22 +80,22 @@ class CoxRisk(BaseEstimator):
         """The columns that the model reads."""
         return columns_of(self.outcome_.terms + (self.death_.terms if self.death_ else []))
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """The log hazard of the outcome, relative to a person with average covariates."""
         X = scored_rows(self, X)
         return self.outcome_.log_ratio(X)
 
-    def risk(self, X: np.ndarray, day: float | None = None) -> np.ndarray:
+    def risk(self, X: Rows, day: float | None = None) -> np.ndarray:
         """The probability of the outcome by `day`, or by `horizon`."""
         X = scored_rows(self, X)
         return absolute_risk(self.outcome_, self.death_, X, self.horizon if day is None else day)
 
-    def score(self, X: np.ndarray, y: np.ndarray) -> float:
+    def score(self, X: Rows, y: np.ndarray) -> float:
         """The c-index of the risk."""
         ones = np.ones(len(y))
         return float(concordance(y, self.risk(X), ones)(ones[None])["c_index"][0])
 
-    def contributions(self, X: np.ndarray) -> tuple[np.ndarray, float]:
+    def contributions(self, X: Rows) -> tuple[np.ndarray, float]:
         """What each of `columns_` adds to the outcome's log hazard. An average person's is the base of 0."""
         return contributions_of(X, self.outcome_.terms, self.outcome_.coefficients, self.columns_), 0.0
 
@@ -128,5 +126,5 @@ class CoxRisk(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

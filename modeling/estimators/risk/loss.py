@@ -1,12 +1,13 @@
 """Who is lost to follow-up sooner, as far as the features tell."""
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 
-from immunolake.modeling.estimators.risk.codebook import Feature, unnamed
-from immunolake.modeling.estimators.risk.covariates import Covariates, linear_predictor
-from immunolake.modeling.estimators.risk.logistic import TAILS
+from immunolake.modeling.estimators.risk.candidates import TAILS
+from immunolake.modeling.estimators.risk.codebook import Feature, Rows, unnamed
+from immunolake.modeling.estimators.risk.covariates import Covariates
 from immunolake.modeling.estimators.risk.partial_likelihood import Derivatives, RiskSets, maximise
+from immunolake.modeling.estimators.risk.terms import coded, offsets
 from immunolake.modeling.validation.censoring import losses
 
 _FEWEST_LOST = 10
@@ -14,7 +15,7 @@ _MOST_TERMS = 30
 
 
 def loss_score(
-    X: np.ndarray, y: np.ndarray, weight: np.ndarray, day: float, features: list[Feature] | None = None
+    X: Rows, y: np.ndarray, weight: np.ndarray, day: float, features: list[Feature] | None = None
 ) -> np.ndarray:
     """Each person's log hazard of being lost before `day`, by a Cox model of the terms that clearly bear on it.
 
@@ -24,16 +25,22 @@ def loss_score(
     columns = [place for place, feature in enumerate(features) if feature.source != "genotypes"]
     if lost["event"].sum() < _FEWEST_LOST or not columns:
         return np.zeros(len(y))
-    covariates = Covariates([features[place] for place in columns], tails=TAILS)
-    design = covariates.fit_transform(X[:, columns], lost["event"])
+    X = X[:, columns]
+    terms = Covariates([features[place] for place in columns], tails=TAILS).fit(X, lost["event"]).terms_
     # Both ends of a number, such as the young and the old, may leave sooner than its middle.
-    design = np.hstack([design, np.abs(design[:, [term.kind == "number" for term in covariates.terms_]])])
-    sets = RiskSets(lost, weight / weight[lost["event"]].mean())
-    design = np.ascontiguousarray(design[:, _clear_terms(sets, design)])
-    return linear_predictor(design, maximise(sets, design, np.full(design.shape[1], 0.25), gain=0.01))
+    numbers = [term for term in terms if term.kind == "number"]
+    distances = coded(X, numbers)
+    usual = np.repeat(offsets(numbers), np.diff(distances.indptr))
+    distances.data = np.abs(distances.data + usual) - np.abs(usual)
+    design, sets = (
+        sparse.hstack([coded(X, terms), distances]),
+        RiskSets(lost, weight / weight[lost["event"]].mean()),
+    )
+    design = design[:, _clear_terms(sets, design.tocsr())].tocsr()
+    return design @ maximise(sets, design, np.full(design.shape[1], 0.25), gain=0.01)
 
 
-def _clear_terms(sets: RiskSets, design: np.ndarray) -> list[int]:
+def _clear_terms(sets: RiskSets, design: sparse.csr_array) -> list[int]:
     """Forward selection by the score test at no effect, with Bonferroni's correction."""
     null = Derivatives(sets, design, np.zeros(design.shape[1]))
     score, information = null.score(), null.information()

@@ -4,8 +4,12 @@ lifelines loops over people or days in Python, which is too slow for the hundred
 and its residuals and baseline hazard do not allow for delayed entry.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
+
+from immunolake.modeling.estimators.risk.products import Design, products, sums_by
 
 
 class RiskSets:
@@ -25,32 +29,37 @@ class RiskSets:
         self.first, self.stop = (
             np.searchsorted(self.days, y[edge], "right") for edge in ("entry", "duration")
         )
-        people = np.arange(len(y))
-        self._edges = sparse.csr_array(
-            (np.repeat([1.0, -1.0], len(y)), (np.concatenate([self.stop, self.first]), np.tile(people, 2))),
-            shape=(len(self.days) + 1, len(y)),
-        )
+        self._exit = self.stop + (len(self.days) + 1) * y["event"]
 
     def by_day(self, values: np.ndarray) -> np.ndarray:
         """Sums over each day's events."""
         return np.add.reduceat(values, self.starts)
 
+    def sums(self, design: Design, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each day, the weighted sum of the rows of those at risk, and that of its events alone."""
+        edges = len(self.days) + 1
+        lost, tied = np.split(sums_by(design, weight, self._exit, 2 * edges), 2)
+        leaving = lost + tied - (sums_by(design, weight, self.first, edges) if self.first.any() else 0)
+        return np.cumsum(leaving[:0:-1], axis=0)[::-1], tied[1:]
+
     def at_risk(self, values: np.ndarray) -> np.ndarray:
-        """For each event, the sum of people's `values` (a matrix) over its risk set."""
-        whole = np.cumsum((self._edges @ values)[:0:-1], axis=0)[::-1]
-        return whole[self.day] - self.fraction[:, None] * self.by_day(values[self.events])[self.day]
+        """For each event, the sum of people's `values` over its risk set."""
+        edges = len(self.days) + 1
+        leaving = np.bincount(self.stop, values, edges) - np.bincount(self.first, values, edges)
+        whole = np.cumsum(leaving[:0:-1])[::-1]
+        return whole[self.day] - self.fraction * self.by_day(values[self.events])[self.day]
 
     def exposure(self, values: np.ndarray) -> np.ndarray:
-        """For each person, the sum of events' `values` (a matrix) over the risk sets that they are in."""
-        running = np.concatenate([np.zeros((1, values.shape[1])), np.cumsum(self.by_day(values), axis=0)])
+        """For each person, the sum of events' `values` over the risk sets that they are in."""
+        running = np.concatenate([[0], np.cumsum(self.by_day(values))])
         total = running[self.stop] - running[self.first]
-        total[self.events] -= self.by_day(self.fraction[:, None] * values)[self.day]
+        total[self.events] -= self.by_day(self.fraction * values)[self.day]
         return total
 
     def log_likelihood(self, log_hazard: np.ndarray) -> float:
         """The log partial likelihood of each person's log relative hazard."""
         log_hazard = log_hazard - log_hazard.max()
-        totals = self.at_risk((self.weight * np.exp(log_hazard))[:, None])[:, 0]
+        totals = self.at_risk(self.weight * np.exp(log_hazard))
         if totals.min() <= 0:
             return -np.inf
         return float(self.weight[self.events] @ log_hazard[self.events] - self.tie_weight @ np.log(totals))
@@ -62,36 +71,58 @@ class Derivatives:
     `time`, one value for each event, multiplies the covariates: that is what tests proportional hazards.
     """
 
-    def __init__(self, sets: RiskSets, design: np.ndarray, coefficients: np.ndarray) -> None:
+    def __init__(self, sets: RiskSets, design: Design, coefficients: np.ndarray) -> None:
         self.sets, self.design = sets, design
-        self.relative = np.exp(design @ coefficients)
-        weighted = (sets.weight * self.relative)[:, None]
-        totals = sets.at_risk(weighted)
-        self.means = sets.at_risk(weighted * design) / totals
-        self.hazard = sets.tie_weight / totals[:, 0]
+        self._weighted = sets.weight * np.exp(design @ coefficients)
+        self._totals = sets.at_risk(self._weighted)
+        self.hazard = sets.tie_weight / self._totals
 
     def score(self, time: np.ndarray | float = 1.0) -> np.ndarray:
         """The gradient of the log partial likelihood."""
-        sets = self.sets
-        observed = (time * sets.weight[sets.events]) @ self.design[sets.events]
-        return observed - (time * sets.tie_weight) @ self.means
+        return self._surprise(time) @ self.design
 
     def information(self, time: np.ndarray | float = 1.0) -> np.ndarray:
         """Its negative Hessian."""
-        sets = self.sets
-        expected = (sets.weight * self.relative)[:, None] * sets.exposure((time * self.hazard)[:, None])
-        return (
-            self.design.T @ (expected * self.design) - (self.means.T * (time * sets.tie_weight)) @ self.means
+        sets, (whole, tied) = self.sets, self._sums
+        none, one, both = (
+            sets.by_day(time * self.hazard / self._totals * sets.fraction**power)[:, None]
+            for power in range(3)
         )
+        of_means = whole.T @ (none * whole - one * tied) + tied.T @ (both * tied - one * whole)
+        return products(self.design, self._weighted * sets.exposure(time * self.hazard)) - of_means
 
-    def residuals(self, time: np.ndarray | float = 1.0) -> np.ndarray:
-        """Each person's weighted part of the score, for sandwich variances."""
-        sets, hazard = self.sets, (time * self.hazard)[:, None]
-        parts = sets.exposure(hazard * self.means) - self.design * sets.exposure(hazard)
-        parts *= self.relative[:, None]
-        day_mean = sets.by_day(self.means)[sets.day] / sets.ties[:, None]
-        parts[sets.events] += np.reshape(time, (-1, 1)) * (self.design[sets.events] - day_mean)
-        return parts * sets.weight[:, None]
+    def residuals(self, members: sparse.csr_array, time: np.ndarray | float = 1.0) -> np.ndarray:
+        """For sandwich variances: each group's part of the score. `members` marks the people of each."""
+        sets, hazard, days = self.sets, time * self.hazard, len(self.sets.days)
+        people, events = np.arange(len(sets.weight)), sets.events
+        running = np.cumsum(np.pad(self._means(hazard), ((1, 0), (0, 0))), axis=0)
+        by_day = np.vstack([running, self._means(sets.fraction * hazard), self._means(1 / sets.ties)])
+        shares = (  # how much of which row of `by_day` each person takes
+            (self._weighted, people, sets.stop),
+            (-self._weighted, people, sets.first),
+            (-self._weighted[events], events, days + 1 + sets.day),
+            (-time * sets.weight[events], events, 2 * days + 1 + sets.day),
+        )
+        share, *places = map(np.concatenate, zip(*shares, strict=True))
+        parts = members @ sparse.csr_array((share, places), (len(people), len(by_day))) @ by_day
+        parts += members @ sparse.diags_array(self._surprise(time)) @ self.design
+        return parts
+
+    def _surprise(self, time: np.ndarray | float) -> np.ndarray:
+        """Each person's events, less those expected."""
+        sets = self.sets
+        surprise = -self._weighted * sets.exposure(time * self.hazard)
+        surprise[sets.events] += time * sets.weight[sets.events]
+        return surprise
+
+    @cached_property
+    def _sums(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.sets.sums(self.design, self._weighted)
+
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        """For each day, the sum over its events of their `values` times the mean row of their risk set."""
+        sets, (whole, tied), shares = self.sets, self._sums, values / self._totals
+        return sets.by_day(shares)[:, None] * whole - sets.by_day(shares * sets.fraction)[:, None] * tied
 
     def cumulative_hazard(self) -> np.ndarray:
         """The baseline, at covariates of zero, after each of `sets.days`."""
@@ -100,7 +131,7 @@ class Derivatives:
 
 def maximise(
     sets: RiskSets,
-    design: np.ndarray,
+    design: Design,
     penalty: np.ndarray,
     start: np.ndarray | None = None,
     gain: float = 1e-9,
@@ -114,14 +145,15 @@ def maximise(
         return sets.log_likelihood(design @ at) - penalty @ at**2 / 2
 
     coefficients = np.zeros(design.shape[1]) if start is None else start
+    reached = objective(coefficients)
     for _ in range(50):
         here = Derivatives(sets, design, coefficients)
         score = here.score() - penalty * coefficients
         step = np.linalg.solve(here.information() + np.diag(penalty), score)
-        promised, reached = score @ step / 2, objective(coefficients)
+        promised = score @ step / 2
         for _ in range(40):
-            if objective(coefficients + step) >= reached - 1e-9:
-                coefficients = coefficients + step
+            if (tried := objective(coefficients + step)) >= reached - 1e-9:
+                coefficients, reached = coefficients + step, tried
                 break
             step = step / 2
         if promised < gain:

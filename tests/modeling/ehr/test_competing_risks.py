@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from immunolake.modeling.estimators.risk.covariates import Term, design_of
+from immunolake.modeling.estimators.risk.terms import Term, design_of
 from immunolake.modeling.estimators.risk.hazards import absolute_risk, fitted_hazard
 from immunolake.modeling.estimators.risk.loss import loss_score
 from immunolake.modeling.estimators.risk.partial_likelihood import RiskSets, maximise

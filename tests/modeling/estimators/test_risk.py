@@ -5,6 +5,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from immunolake.modeling.estimators.risk.boosted import BoostedRisk
 from immunolake.modeling.estimators.risk.cox import CoxRisk
 from immunolake.modeling.estimators.risk.filters import FeatureFilter
+from immunolake.modeling.estimators.risk.lasso import LassoRisk
 from immunolake.modeling.estimators.risk.logistic import LogisticRisk
 from immunolake.modeling.validation.survival import follow_up
 
@@ -38,7 +39,7 @@ def departures(estimator):
 
 
 @parametrize_with_checks(
-    [FeatureFilter(), LogisticRisk(), BoostedRisk(depths=(1,)), CoxOfAnyTarget()],
+    [FeatureFilter(), LogisticRisk(), LassoRisk(), BoostedRisk(depths=(1,)), CoxOfAnyTarget()],
     expected_failed_checks=departures,
 )
 def test_the_scikit_learn_contract(estimator, check):
