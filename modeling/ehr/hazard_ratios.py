@@ -192,6 +192,8 @@ def _lifelines(
     delayed: bool,
 ) -> np.ndarray:
     """The coefficients. lifelines standardises columns, and multiplies its penalty by n."""
+    if delayed:  # it refuses people who leave before they are ever at risk
+        design, weight, y = (each[y["entry"] < y["duration"]] for each in (design, weight, y))
     frame = (
         pd.DataFrame(design).add_prefix("x").assign(event=y["event"], days=y["duration"] + 1, weight=weight)
     )

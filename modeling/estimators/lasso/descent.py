@@ -20,7 +20,7 @@ class Descent:
         targets: np.ndarray,
         weights: np.ndarray,
         *,
-        tolerance: float = 1e-8,
+        tolerance: float = 3e-9,
     ) -> None:
         (rows, columns), classes = design.shape, len(targets)
         self._problem = _columns(design), np.ascontiguousarray(targets, float), weights / weights.sum()
