@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from immunolake.modeling.estimators.risk.terms import Term, design_of
 from immunolake.modeling.estimators.risk.hazards import absolute_risk, fitted_hazard
 from immunolake.modeling.estimators.risk.loss import loss_score
 from immunolake.modeling.estimators.risk.partial_likelihood import RiskSets, maximise
+from immunolake.modeling.estimators.risk.terms import Term, design_of
 from immunolake.modeling.validation.censoring import Censoring
 from immunolake.modeling.validation.metrics import binary_metrics
 from immunolake.modeling.validation.survival import aalen_johansen, ending_in, follow_up, status_at
