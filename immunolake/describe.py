@@ -63,7 +63,7 @@ def _describe_set(store: Store, name: str) -> pl.DataFrame:
     """The dictionary of a feature set, as it is published."""
     with store.connect(find_features(store, name)) as db:
         query = "SELECT feature, source, kind, unit, description FROM meta.features WHERE study = ?"
-        return db.execute(query, [name]).pl()
+        return db.sql(query, params=[name]).pl()
 
 
 def _describe_study(plan: Plan, name: str, notify: Callable[[str], None]) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The demo's study whose people are chosen by an ATLAS cohort definition."""
+"""The demo's study whose people are chosen by an ATLAS cohort definition, and the feature set that it uses."""
 
 import json
 from pathlib import Path
@@ -9,10 +9,16 @@ from immunolake.simulate.ehr_records import BACK_PAIN, CONDITIONS
 
 NAME = "new_back_pain"
 PHENOTYPES = {NAME: {"atlas": f"data/{NAME}.json"}}
+SET_NAME = "yearly"
+FEATURE_SET = {
+    "people": {"phenotype": NAME},
+    "dates": {"every": "year", "from": "2013-01-01", "until": "2015-01-01"},
+    "features": DESIGN["features"],
+}
 STUDY = {
     "kind": "ehr",
     "cohort": DESIGN["cohort"] | {"index": {"phenotype": NAME}},
-    "features": DESIGN["features"],
+    "features": {"use": [SET_NAME]},
     "models": ["coxph"],
     "folds": 3,
 }

@@ -23,7 +23,7 @@ def write_demo(root: Path, notify: Callable[[str], None]) -> None:
     settings = root / "project.yaml"
     if settings.is_file() and settings.read_bytes().startswith(_MARK.encode()):
         return
-    for name in ("project.yaml", "studies", "data"):
+    for name in ("project.yaml", "studies", "features", "data"):
         if (root / name).exists():
             raise ConfigError(f"{root / name} exists, and is not the demo's. Name an empty folder.")
     notify(f"Writing synthetic data to {root}")
@@ -44,6 +44,8 @@ def _write_project(root: Path) -> None:
     series, studies = simulate_expression_studies(root, root / "data" / "series", seed=0)
     for name, study in (studies | {atlas_study.NAME: atlas_study.STUDY}).items():
         _write_yaml(root / "studies" / f"{name}.yaml", study)
+    (root / "features").mkdir()
+    _write_yaml(root / "features" / f"{atlas_study.SET_NAME}.yaml", atlas_study.FEATURE_SET)
     sources = write_people(root, people=PEOPLE, sequenced=SEQUENCED) | {"series": series}
     atlas_study.write_definition(root)
     _write_yaml(

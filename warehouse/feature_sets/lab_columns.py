@@ -42,6 +42,14 @@ def define(draft: Draft, cutoffs: list[date]) -> list[Feature]:
     units = draft.inputs["lab_units"]
     counted = units.drop(_COUNTS).join(seen, _SPELLING, "left", maintain_order="left")
     draft.inputs["lab_units"] = counted.with_columns(pl.col(_COUNTS).fill_null(0)).select(units.columns)
+    lost = counted.filter(
+        pl.col("factor").is_null(), pl.col("results") > 0, pl.col("concept_id").is_in(list(draft.labs))
+    )
+    if lossy := lost["concept_id"].unique().sort().cast(pl.String).to_list():
+        draft.resolver.notice(
+            f"Some results of the labs {', '.join(lossy[:10])}{' and more' if lossy[10:] else ''} cannot be brought to the"
+            " unit of their first snapshot, and are left out. See quality.lab_units; labs.units chooses another."
+        )
     measured = set(seen.filter("used")["concept_id"])
     return [
         each

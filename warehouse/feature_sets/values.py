@@ -82,7 +82,7 @@ def _batches(db: DuckDBPyConnection, spec: Spec, cutoffs: list[date], folder: Pa
                 ASOF JOIN {ends} ON day::DATE <= last_day::DATE
             ) USING (measurement_date)
             WHERE {wanted}
-        ) TO {literal(folder)} (FORMAT parquet, PARTITION_BY batch)"""
+        ) TO {literal(folder)} (FORMAT parquet, PARTITION_BY batch, ROW_GROUP_SIZE 32768)"""
     )
     files = [sorted(folder.glob(f"batch={number}/*")) for number in range(1, len(cutoffs))]
     first = f"FROM {ALL_MEASUREMENTS} WHERE measurement_date <= DATE '{cutoffs[0]}' AND {wanted}"

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from immunolake.describe import describe_source
 from immunolake.export import export_study
 from immunolake.project import Project
 from immunolake.warehouse.store.store import Store
@@ -146,6 +147,15 @@ def test_with_no_periods_a_later_record_does_not_put_someone_under_observation(t
     assert table(tmp_path)["index_date"].to_list() == [on(0), on(30), on(92)]
 
 
+def test_results_lost_to_an_early_decision_are_told_of(tmp_path):
+    rows = [*patient(1), lab(1, CRP, 0, 3.0), lab(1, CRP, 40, 4.0, MG_L)]
+    version = build(tmp_path, rows, features__s=monthly({"labs": {"aggregates": "last"}}))["features/s"]
+    assert table(tmp_path)[:, 4].to_list() == [3, 3, 3, 3]
+    assert any(str(CRP) in text and "labs.units" in text for text in version.notices)
+    build(tmp_path, features__s=monthly({"labs": {"aggregates": "last", "units": {CRP: "mg/L"}}}))
+    assert table(tmp_path)[:, 4].to_list() == [3, 3, 4, 4]
+
+
 def test_a_phenotypes_people_count_from_when_it_was_known(tmp_path):
     rows = [*patient(1), *patient(2), condition(1, AXSPA, 20)]
     (tmp_path / "p.sql").write_text(
@@ -166,6 +176,7 @@ def test_a_set_is_read_and_exported_with_a_column_for_each_feature(tmp_path, con
     assert frame.width == concepts + 5
     expected = [(1, june, 0), (2, june, 0), (1, july, 0), (2, july, 1)]
     assert frame.select("person_id", "index_date", "condition_10").rows() == expected
+    assert describe_source(Store(tmp_path), "s", print)["feature"].to_list() == frame.columns[2:]
     assert pl.read_parquet(export_study(Store(tmp_path), "s", "parquet", None)).equals(frame)
 
 
