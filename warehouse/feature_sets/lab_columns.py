@@ -46,9 +46,10 @@ def define(draft: Draft, cutoffs: list[date]) -> list[Feature]:
         pl.col("factor").is_null(), pl.col("results") > 0, pl.col("concept_id").is_in(list(draft.labs))
     )
     if lossy := lost["concept_id"].unique().sort().cast(pl.String).to_list():
+        listed = ", ".join(lossy[:10]) + (" and more" if lossy[10:] else "")
         draft.resolver.notice(
-            f"Some results of the labs {', '.join(lossy[:10])}{' and more' if lossy[10:] else ''} cannot be brought to the"
-            " unit of their first snapshot, and are left out. See quality.lab_units; labs.units chooses another."
+            f"Some results of the labs {listed} cannot be brought to the unit of their first snapshot,"
+            " and are left out. See quality.lab_units; labs.units chooses another."
         )
     measured = set(seen.filter("used")["concept_id"])
     return [
