@@ -21,6 +21,7 @@ def run(store: Store, studies: Sequence[str] = (), until: str | None = None) -> 
     plan = project_plan(project, store)
     retire(store, plan.steps)
     wanted, tried, succeeded = select(plan, studies, until), list[str](), True
+    plan.look(wanted)
     try:
         while keys := _next_wave(plan, wanted, tried):
             tried += keys

@@ -4,6 +4,7 @@ A file settles its own decimal mark and order of dates. Only the table's columns
 """
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -64,24 +65,28 @@ class Delivery:
         self.size = sum(by_digest[digest].size() for digest in self._opened)
         """The bytes to read."""
 
-    def load(self) -> None:
-        """Put every file's parts in the version's folder."""
+    def load(self, advance: Callable[[float], object]) -> None:
+        """Put every file's parts in the version's folder, and tell `advance` of the bytes that are read."""
         for folder, account in self._kept:
             for part in account.stored():
                 _link(folder / part, self._directory / part)
         files = [(each, opened) for each in self.accounts if (opened := self._opened.get(each.digest))]
-        load_files(self._table, files, self._directory)
+        load_files(self._table, files, self._directory, advance)
 
 
 def _digest(build: Build, table: str, entry: Entry) -> str:
-    files, path = build.staged.files, item_name(build.root, entry.path)
-    content: Any = (
-        (entry.member.CRC, entry.member.file_size)
-        if entry.member
-        else (files[path], files.get(f"{path}.wal"))
+    return fingerprint.digest(
+        [build.staged.code_version, table, entry.name, _content(build, entry), entry.csv]
     )
-    file = entry.path.name if entry.relation else None
-    return fingerprint.digest([build.staged.code_version, table, file, entry.name, content, entry.csv])
+
+
+def _content(build: Build, entry: Entry) -> Any:
+    if entry.remote:
+        return entry.remote.digest
+    if entry.member:
+        return entry.member.CRC, entry.member.file_size
+    files, path = build.staged.files, item_name(build.root, entry.path)
+    return entry.path.name, files[path], files.get(f"{path}.wal")
 
 
 def _link(source: Path, target: Path) -> None:

@@ -12,11 +12,13 @@ import duckdb
 
 from immunolake.warehouse import sql
 from immunolake.warehouse.errors import InputError
+from immunolake.warehouse.omop.database.remote import Remote, Snapshot
 from immunolake.warehouse.omop.fields import VOCABULARY
 from immunolake.warehouse.omop.settings import OmopSource
 from immunolake.warehouse.omop.tables import CDM, CORE
 from immunolake.warehouse.read.settings import Csv
 
+_ROW_BYTES = 100
 _READABLE = re.compile(r"(\.(csv|tsv|txt|tab|psv|dat|parquet|pq|parq|xlsx?|gz|gzip|snappy|zip))+$")
 _UNREADABLE = re.compile(r"(\.(csv|tsv))?\.(bz2|xz|zst|7z|lz4|sas7bdat|rds|avro|orc|feather|jsonl?)$")
 _SHARD = r"(?:_?(?:part|chunk|shard)?_?\d+(?:_of)?)*"
@@ -32,13 +34,16 @@ _ENTITIES["ingredient"] = "drug_exposure"
 
 @dataclass(frozen=True)
 class Entry:
-    """A file, a member of a zip, or a table in a DuckDB file."""
+    """A file, a member of a zip, or a table in a DuckDB file or a database."""
 
     name: str
     """Its path from the top of the extract."""
     path: Path
     member: zipfile.ZipInfo | None = None
     relation: str | None = None
+    remote: Remote | None = None
+    rows: int = 0
+    """About how many a table has. It is not known of a view in a DuckDB file."""
     rank: int = 0
     """0 for the CDM's own name, 1 for an All of Us name, and 2 for a name that only contains the table's."""
     home: str = ""
@@ -48,6 +53,8 @@ class Entry:
 
     def size(self) -> int:
         """Its bytes, as a measure of the work."""
+        if self.remote or self.relation:
+            return self.rows * _ROW_BYTES
         return self.member.file_size if self.member else self.path.stat().st_size
 
     def folder_values(self) -> dict[str, str | None]:
@@ -71,9 +78,13 @@ class Extract:
         return sorted({entry.path for entry in entries} | logs)
 
 
-def find_extract(root: Path, source: OmopSource) -> Extract:
-    """The tables of a source."""
-    extract = _find(root, source.path)
+def find_extract(root: Path, source: OmopSource, snapshot: Snapshot | None = None) -> Extract:
+    """The tables of a source's files, and those of its database's `snapshot`."""
+    fetched = {
+        name: [Entry(table.name, Path(), remote=table, rows=table.rows)]
+        for name, table in (snapshot or {}).items()
+    }
+    extract = _find(root, source.path) if source.path else Extract(fetched)
     for entries in extract.tables.values():
         entries[:] = [replace(entry, csv=source.csv) for entry in entries]
     if source.vocabulary:
@@ -165,12 +176,18 @@ def attach(path: Path) -> duckdb.DuckDBPyConnection:
 def _relations(path: Path) -> list[Entry]:
     with attach(path) as db:
         tables = db.execute(
-            "SELECT table_schema, table_name FROM information_schema.tables"
-            " WHERE table_catalog = 'extract' ORDER BY ALL"
+            "SELECT schema_name, table_name, estimated_size FROM duckdb_tables() WHERE database_name = 'extract'"
+            " UNION SELECT schema_name, view_name, 0 FROM duckdb_views() WHERE database_name = 'extract'"
+            " ORDER BY ALL"
         ).fetchall()
     return [
-        Entry(f"{schema}/{name}", path, relation=f"extract.{sql.identifier(schema)}.{sql.identifier(name)}")
-        for schema, name in tables
+        Entry(
+            f"{schema}/{name}",
+            path,
+            relation=f"extract.{sql.identifier(schema)}.{sql.identifier(name)}",
+            rows=rows,
+        )
+        for schema, name, rows in tables
         if not _is_hidden(name)
     ]
 

@@ -24,7 +24,9 @@ WORKER_MIB = 300
 """A worker's peak while it holds a block as bytes, as text and as values."""
 
 
-def load_files(table: Table, files: Sequence[tuple[Account, Opened]], directory: Path) -> None:
+def load_files(
+    table: Table, files: Sequence[tuple[Account, Opened]], directory: Path, advance: Callable[[float], object]
+) -> None:
     """Write each file's parts, and one with its rejected rows if there are any, and fill in its account."""
     written = _in_order(
         partial(
@@ -32,7 +34,7 @@ def load_files(table: Table, files: Sequence[tuple[Account, Opened]], directory:
         )
         for account, opened in files
         for converter in [Converter(table, *opened)]
-        for at, piece in enumerate(opened.reader.pieces())
+        for at, piece in enumerate(opened.reader.told_to(advance))
     )
     for account, pieces in groupby(written, key=operator.attrgetter("account")):
         with ExitStack() as stack:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
+from immunolake.warehouse import progress
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.omop import profile
@@ -64,11 +65,12 @@ def _deliver(
     for name, entries in extract.tables.items():
         with _unless_unused(build, name, extract, unread):
             deliveries[name] = Delivery(build, name, entries, earlier)
-    for name, delivery in sorted(deliveries.items(), key=lambda item: item[1].size):
-        if delivery.size > 50 << 20:
-            build.progress(f"reading {name}")
-        with _unless_unused(build, name, extract, unread):
-            delivery.load()
+    with progress.bar("reading", sum(delivery.size for delivery in deliveries.values())) as advance:
+        for name, delivery in sorted(deliveries.items(), key=lambda item: item[1].size):
+            if delivery.size > 50 << 20:
+                build.progress(f"reading {name}")
+            with _unless_unused(build, name, extract, unread):
+                delivery.load(advance)
     pa.default_memory_pool().release_unused()
     return {name: delivery.accounts for name, delivery in deliveries.items() if name not in unread}
 
@@ -83,7 +85,7 @@ def _unless_unused(build: Build, name: str, extract: Extract, unread: dict[str, 
             raise
         unread[name] = str(error)
         for entry in extract.tables[name]:  # it may be a stray file, such as note_1000017.txt
-            unread[name] = unread[name].replace(entry.name, "Its file")
+            unread[name] = unread[name].replace(entry.name, "Its table" if entry.remote else "Its file")
         build.notice(f"omop.{name} is left out. {unread[name]}")
         for part in build.directory.glob(f"*.{name}.*parquet"):
             part.unlink()

@@ -36,6 +36,8 @@ class Source:
     csv: Csv = field(default_factory=Csv)
     notices: list[str] = field(default_factory=list, compare=False)
     """What reading has set aside, for the caller to tell."""
+    reached: Callable[[int], object] = field(default=lambda _: None, compare=False)
+    """Is told how far into the opened bytes `chunks` has come."""
 
     @classmethod
     def of_path(cls, path: Path, name: str | None = None, csv: Csv | None = None) -> Source:
@@ -79,8 +81,9 @@ class Source:
         """All the bytes, a piece at a time."""
         with self.open() as stream:
             while chunk := stream.read(size):
-                packed = stream.fileobj.tell() if isinstance(stream, gzip.GzipFile) else self.size
-                check_expansion(self.name, min(packed, self.size), stream.tell())
+                zipped = isinstance(stream, gzip.GzipFile)
+                self.reached(place := stream.fileobj.tell() if zipped else stream.tell())  # type: ignore[attr-defined]
+                check_expansion(self.name, min(place, self.size) if zipped else self.size, stream.tell())
                 yield chunk
 
 

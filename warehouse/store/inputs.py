@@ -1,6 +1,7 @@
 """What a step reads from outside the store."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, Self
@@ -20,8 +21,15 @@ class Input(Protocol):
     def description(self) -> str:
         """What it is."""
 
+    @property
+    def live(self) -> bool:
+        """Whether a change shows only once it is `held`, which takes too long for `status`."""
+
     def named(self, name: str) -> Self:
         """The same under another name."""
+
+    def held(self, store: Store) -> AbstractContextManager[object]:
+        """Keep it as it is now while a step reads it, if that can be done."""
 
     def stamps(self) -> fingerprint.Stamps:
         """Each item's stamp, found without reading it."""
@@ -38,6 +46,11 @@ class Files:
     description: str
     paths: Callable[[], Iterable[Path]]
     """Lists them as they are now. A folder stands for every file below it that is not hidden."""
+    live = False
+
+    def held(self, store: Store) -> AbstractContextManager[object]:
+        """Files cannot be held, so the runner compares their stamps afterwards."""
+        return nullcontext()
 
     def named(self, name: str) -> Self:
         """The same under another name."""

@@ -1,6 +1,6 @@
 """Which version each step should have, and how the store differs from that."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from graphlib import TopologicalSorter
@@ -46,9 +46,19 @@ class Plan:
         due: list[str] = []
         for key, status in statuses.items():
             follows = status.standing == "fresh" and any(each in due for each in self.steps[key].upstream)
-            if follows or not status.current:
+            unasked = status.standing == "fresh" and any(each.live for each in self.steps[key].inputs)
+            if follows or unasked or not status.current:
                 due.append(key)
         return due
+
+    def look(self, keys: Collection[str]) -> None:
+        """Ask the databases of the steps that seem fresh. One that does not answer shows in the status."""
+        live = [(key, each) for key in keys for each in self.steps[key].inputs if each.live]
+        statuses = self.statuses(key for key, _ in live)
+        for key, each in live:
+            if statuses[key].standing == "fresh":
+                with suppress(ImmunolakeError), each.held(self.store):
+                    pass
 
     def stamps(self) -> dict[str, fingerprint.Stamps]:
         """The stamps of each input. One that is missing or half copied is left out."""
@@ -142,6 +152,8 @@ class Plan:
             return because("damaged", "a stored file is missing or damaged; a run makes it again")
         if key in state.blocked or key in state.failed:
             return because("restored", "its inputs are back to the last good ones")
+        if any(each.live for each in self.steps[key].inputs):
+            return replace(status, reason="as of the last run, which is when its database is asked")
         return status
 
     def _pinned(self, key: str, id_: str) -> Status:

@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,10 +47,13 @@ def run_step(plan: Plan, key: str, progress: Progress) -> Version:
         upstream = _checked_upstream(plan, step, state)
         attempt = UNREADABLE
         try:
-            stamps = _stamps(step)
-            draft = plan.draft(key, upstream)
-            attempt = draft.id
-            version = _reusable(plan, draft, state) or _build(plan, draft, stamps, progress)
+            with ExitStack() as held:
+                for each in step.inputs:
+                    held.enter_context(each.held(store))
+                stamps = _stamps(step)
+                draft = plan.draft(key, upstream)
+                attempt = draft.id
+                version = _reusable(plan, draft, state) or _build(plan, draft, stamps, progress)
             _record(store, version)
         except Exception as error:
             known = explain(error, people=step.has_patient_rows)

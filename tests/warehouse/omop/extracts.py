@@ -30,7 +30,9 @@ def labs(count: int) -> str:
 def ingest(store, files=None, **settings):
     """The whole step, with its gate."""
     write(store.root / "omop", files or {})
-    step = omop_step(store.root, OmopSource(**{"path": "omop"} | settings))
+    step = omop_step(
+        store.root, OmopSource(**settings if "database" in settings else {"path": "omop"} | settings)
+    )
     return run_steps(store, with_expectations(store.root, [step]))["omop"]
 
 
@@ -42,7 +44,7 @@ def load(folder: Path, table: str, files=None, path="omop", **csv):
     entries = find_extract(folder, OmopSource(path=path, csv=csv)).tables[table]
     files = [open_file(table, entry, str(place), out) for place, entry in enumerate(entries)]
     accounts = [account for account, _ in files]
-    load_files(declared := widened(table, accounts), [file for file in files if file[1]], out)
+    load_files(declared := widened(table, accounts), [file for file in files if file[1]], out, lambda _: None)
     rows = [row for each in accounts for part in each.parts for row in pq.read_table(out / part).to_pylist()]
     parts = [each.rejected_part for each in accounts if each.rejected_part]
     rejected = [row for part in parts for row in pq.read_table(out / part).to_pylist()]

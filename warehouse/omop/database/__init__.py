@@ -1,0 +1,1 @@
+"""An OMOP extract in a database, read through ADBC."""
