@@ -11,7 +11,7 @@ from benchmarks import _ehr, harness
 from benchmarks.ehr_features import bare_copy
 
 
-def ingest(root: str) -> float:
+def ingest(root: str, source: str | dict[str, str] = "omop") -> float:
     """Digests, reading, the gate and publishing."""
     from immunolake.assets.omop import omop_step
     from immunolake.expectations import engine, worker
@@ -21,7 +21,7 @@ def ingest(root: str) -> float:
 
     worker.call(engine.load)
     started = time.perf_counter()
-    run_steps(Store(Path(root)), [omop_step(Path(root), OmopSource(path="omop"))])
+    run_steps(Store(Path(root)), [omop_step(Path(root), OmopSource.model_validate(source))])
     return time.perf_counter() - started
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from benchmarks import _postgres
 from immunolake.warehouse.store.store import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -33,6 +34,14 @@ def shared_data():
 @pytest.fixture(scope="session")
 def tool():
     return lambda name: shutil.which(name) or missing(f"{name} is not installed")
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    if not _postgres.PROGRAMS:
+        missing("PostgreSQL is not installed")
+    with _postgres.server() as server:
+        yield server
 
 
 @pytest.fixture

@@ -1,15 +1,10 @@
 """The manual's deployment: Dagster's records in PostgreSQL, with the web server and the daemon apart."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.conftest import missing
 from tests.orchestration.command_line import IMMUNOLAKE, command, value, write
 from tests.orchestration.serving import (
     free_port,
@@ -25,35 +20,8 @@ pytestmark = pytest.mark.slow
 WORKSPACE = Path(__file__).parents[2] / "workspace.yaml"
 
 
-@pytest.fixture
-def postgres():
-    """A new server, behind a socket in a private folder. It refuses to run as root."""
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or missing(
-        "PostgreSQL is not installed"
-    )
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        owner = {"user": "postgres", "cwd": folder} if os.getuid() == 0 else {}
-        if owner:
-            shutil.chown(folder, "postgres")
-
-        def call(program, *arguments):
-            return subprocess.check_output([programs / program, *arguments], text=True, **owner)
-
-        data = f"{folder}/data"
-        call("initdb", "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
-        options = f"-k {folder} -c listen_addresses= -c fsync=off"
-        call("pg_ctl", "start", "-D", data, "-l", f"{folder}/log", "-o", options)
-        try:
-            yield (
-                f"postgresql+psycopg2://postgres@/postgres?host={folder}",
-                lambda query: call("psql", "-h", folder, "-U", "postgres", "-Atc", query).split(),
-            )
-        finally:
-            call("pg_ctl", "stop", "-D", data, "-m", "immediate")
-
-
 def test_a_run_and_the_sensor_are_recorded_in_postgresql(tmp_path, postgres, monkeypatch):
-    url, query = postgres
+    url, query = postgres.address().replace("://", "+psycopg2://"), postgres.psql
     root, home, port = tmp_path / "project", tmp_path / "home", free_port()
     settings = {"storage": {"postgres": {"postgres_url": url}}, "telemetry": {"enabled": False}}
     write(home, {"dagster.yaml": yaml.safe_dump(settings)})

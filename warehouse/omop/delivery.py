@@ -3,9 +3,7 @@
 A file settles its own decimal mark and order of dates. Only the table's columns depend on its other files.
 """
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from immunolake.warehouse.omop.discovery import Entry
@@ -69,7 +67,7 @@ class Delivery:
         """Put every file's parts in the version's folder, and tell `advance` of the bytes that are read."""
         for folder, account in self._kept:
             for part in account.stored():
-                _link(folder / part, self._directory / part)
+                disk.link(folder / part, self._directory / part)
         files = [(each, opened) for each in self.accounts if (opened := self._opened.get(each.digest))]
         load_files(self._table, files, self._directory, advance)
 
@@ -87,10 +85,3 @@ def _content(build: Build, entry: Entry) -> Any:
         return entry.member.CRC, entry.member.file_size
     files, path = build.staged.files, item_name(build.root, entry.path)
     return entry.path.name, files[path], files.get(f"{path}.wal")
-
-
-def _link(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # some file systems have no hard links
-        disk.copy(source, target)

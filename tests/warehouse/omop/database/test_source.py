@@ -1,0 +1,43 @@
+"""What needs no server."""
+
+import pyarrow as pa
+import pytest
+
+from immunolake.orchestration.project_files import read_settings
+from immunolake.warehouse.errors import ConfigError, ImmunolakeError
+from immunolake.warehouse.omop.database.remote import Remote, counted
+from immunolake.warehouse.omop.database.transaction import with_defaults
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("postgresql://me:secret@host/db", "put the address in an environment variable"),
+        ("{database: 'host=h password=secret', schema: cdm}", "put the address in an environment variable"),
+        ("{database: CDM_URL}", "needs `schema`"),
+        ("{path: omop, cohort: picked}", "need `database`"),
+        ("{database: CDM_URL, schema: cdm, cohort: SELECT 1}", "write a query as"),
+    ],
+)
+def test_a_mistaken_entry_is_explained_and_not_repeated(tmp_path, entry, message):
+    (tmp_path / "project.yaml").write_text(f"sources:\n  omop: {entry}\n")
+    with pytest.raises(ConfigError, match=message) as raised:
+        read_settings(tmp_path)
+    assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("given", "start", "end"),
+    [
+        ("postgres://me:a?b@host/db", "postgresql://me:a?b@host/db?connect_timeout=", "=immunolake"),
+        ("postgresql+psycopg2://host/db?connect_timeout=60", "postgresql://host/db?", "&connect_timeout=60"),
+        ("host=h connect_timeout=60", "connect_timeout=", " host=h connect_timeout=60"),
+    ],
+)
+def test_an_address_keeps_its_own_options_last(given, start, end):
+    assert with_defaults(given).startswith(start) and with_defaults(given).endswith(end)
+
+
+def test_a_stream_that_ends_early_is_refused():
+    with pytest.raises(ImmunolakeError, match="another number of rows"):
+        list(counted(Remote("cdm.person", "", 2, lambda: [pa.table({"person_id": [1]})])))
