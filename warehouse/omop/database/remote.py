@@ -67,10 +67,10 @@ def relations(source: OmopSource, listed: Callable[[str], Sequence[Relation]]) -
         schema = (table in VOCABULARY and source.vocabulary_schema) or source.schema_ or ""
         if same := {each.name: each for each in schemas[schema] if each.name.lower() == table}:
             found[table] = same[spelled(table, same, "table")]
-    for schema, table in ((source.schema_, "person"), (source.vocabulary_schema, "concept")):
-        if schema and table not in found:
+    for named, table in ((source.schema_, "person"), (source.vocabulary_schema, "concept")):
+        if named and table not in found:
             raise InputError(
-                f"The schema '{schema}' has no table '{table}'. Name the one that holds the CDM's."
+                f"The schema '{named}' has no table '{table}'. Name the one that holds the CDM's."
             )
     return found
 
