@@ -5,7 +5,6 @@ from collections.abc import Callable
 import polars as pl
 
 from immunolake.expectations import data_docs
-from immunolake.export import find_features
 from immunolake.orchestration.project_files import named_files, read_project, read_settings
 from immunolake.orchestration.schema import ExpressionStudy
 from immunolake.orchestration.steps import source_steps
@@ -61,7 +60,9 @@ def describe_source(store: Store, source: str, notify: Callable[[str], None]) ->
 
 def _describe_set(store: Store, name: str) -> pl.DataFrame:
     """The dictionary of a feature set, as it is published."""
-    with store.connect(find_features(store, name)) as db:
+    if not (version := store.published().get(f"features/{name}")):
+        raise ConfigError(f"The feature set {name} has no columns yet. `immunolake run {name}` builds it.")
+    with store.connect(version) as db:
         query = "SELECT feature, source, kind, unit, description FROM meta.features WHERE study = ?"
         return db.sql(query, params=[name]).pl()
 
