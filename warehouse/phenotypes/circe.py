@@ -22,6 +22,7 @@ _LIMITED = re.compile(r"(partition by (pe\.|)person_id order by \2start_date (?:
 """Circe leaves it to chance which of one day's events is the first or last, so their number decides."""
 _NARROWED = {each.table.removeprefix("omop."): each for name, each in DOMAINS.items() if name != "visit"}
 """Other criteria join visits by id, so all of those are kept."""
+_GROUP_TYPES = ("ALL", "ANY", "AT_LEAST", "AT_MOST")
 _TEMPORARY = """SELECT 'VIEW', view_name FROM duckdb_views() WHERE temporary AND NOT internal
     UNION ALL SELECT 'TABLE', table_name FROM duckdb_tables() WHERE temporary"""
 
@@ -44,6 +45,7 @@ def generated(
 
     `concepts` is added to what this extract's vocabulary makes of each concept set.
     """
+    _check_groups(name, definition)
     try:
         template = build_cohort_query(definition, target_table=ROWS, cohort_id=0)
     except CirceError as error:
@@ -113,6 +115,19 @@ def _parts(value: Any) -> Iterator[tuple[str, Json]]:
             yield str(key), inner
         if isinstance(inner, dict | list):
             yield from _parts(inner)
+
+
+def _check_groups(name: str, definition: Json) -> None:
+    """Circe writes no condition for a type of group that it does not know, so that any one criterion would do."""
+    for _, part in _parts(definition):
+        is_group = "Type" in part and any(
+            map(part.get, ("CriteriaList", "DemographicCriteriaList", "Groups"))
+        )
+        if is_group and str(part["Type"]).upper() not in _GROUP_TYPES:
+            raise InputError(
+                f"The phenotype {name} has a group of criteria whose Type is {part['Type']!r}."
+                f" Make it one of {', '.join(_GROUP_TYPES)}, or export it from ATLAS again."
+            )
 
 
 def _snake(kind: str) -> str:
