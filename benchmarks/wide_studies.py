@@ -100,7 +100,11 @@ def _write_settings(root: Path, design: Design) -> None:
     (root / "project.yaml").write_text(
         json.dumps({"sources": {"omop": "omop"}, "resources": {"memory_gb": memory}})
     )
-    cohort = {"index": {"concepts": [_INDEX]}, "outcome": {"concepts": [_OUTCOME]}, "risk_days": [1, _HORIZON]}
+    cohort = {
+        "index": {"concepts": [_INDEX]},
+        "outcome": {"concepts": [_OUTCOME]},
+        "risk_days": [1, _HORIZON],
+    }
     features = {"conditions": "all"} | ({"labs": {"aggregates": ["mean"]}} if design.labs else {})
     (root / "studies").mkdir()
     (root / "studies" / "wide.yaml").write_text(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,15 +57,28 @@ WRITERS = {"csv": write_csv, "json": write_json}
 
 def write_frame(frame: pl.DataFrame, form: str, path: Path) -> None:
     """The same, and Parquet, for a frame. DuckDB takes minutes over one with a column for every gene."""
-    import polars as pl
-
-    if form == "csv":
-        text = pl.col(pl.String)
-        formula = text.str.contains(_FORMULA) & text.cast(pl.Float64, strict=False).is_null()
-        frame.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep()).rename(
-            _header
-        ).write_csv(path)
-    elif form == "json":
+    if form == "json":
         frame.write_json(path)
     else:
-        frame.write_parquet(path)
+        write_frames([frame], form, path)
+
+
+def write_frames(parts: Iterable[pl.DataFrame], form: str, path: Path) -> None:
+    """One table as CSV or Parquet, from at least one part. Only one is held at a time."""
+    import polars as pl
+    import pyarrow.parquet as pq
+
+    text = pl.col(pl.String)
+    formula = text.str.contains(_FORMULA) & text.cast(pl.Float64, strict=False).is_null()
+    with ExitStack() as stack:
+        file, writer = stack.enter_context(path.open("wb")), None
+        for number, part in enumerate(parts):
+            if form == "csv":
+                safe = part.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep())
+                safe.rename(_header).write_csv(file, include_header=not number)
+            else:
+                rows = part.to_arrow()
+                writer = writer or stack.enter_context(
+                    pq.ParquetWriter(file, rows.schema, compression="zstd")
+                )
+                writer.write_table(rows)

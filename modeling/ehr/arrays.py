@@ -13,6 +13,7 @@ from immunolake.modeling.ehr.people import SUBGROUPS, Window, followed
 from immunolake.modeling.estimators.risk.codebook import unnamed
 from immunolake.modeling.estimators.risk.cox import CoxRisk
 from immunolake.modeling.validation.survival import follow_up, status_at
+from immunolake.warehouse.features.matrix import FeatureMatrix
 
 
 def study_of(
@@ -46,7 +47,7 @@ def study_of(
         sequenced=False,
         **dict.fromkeys(SUBGROUPS, pl.lit(None, pl.String)),
     )
-    people = followed(cohort, np.asarray(X, np.float32), unnamed(X.shape[1]), window)
+    people = followed(cohort, FeatureMatrix.of(X), unnamed(X.shape[1]), window)
     return Study(people.in_folds(window, folds, seed), {}, window, seed)
 
 

@@ -12,13 +12,15 @@ from immunolake.modeling.ehr.extracts import with_subgroups
 from immunolake.modeling.ehr.people import Window, assemble
 from immunolake.modeling.ehr.settings import EhrModels
 from immunolake.modeling.estimators.risk.codebook import describe
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import ConfigError, InputError
 from immunolake.warehouse.features.extraction import cohort_of
-from immunolake.warehouse.features.load import load_features
+from immunolake.warehouse.features.load import load_values, read_features, shapes_of
 from immunolake.warehouse.features.spec import SpecFacts
+from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.sql import qualified
-from immunolake.warehouse.store.version import Version
+from immunolake.warehouse.store.version import Version, scan
 
 type Tell = Callable[[str], None]
 
@@ -35,7 +37,7 @@ def assemble_study(
     study, spec = stored.key.partition("/")[2], SpecFacts.of(stored).spec
     window = Window(*spec.cohort.rules.risk_days, spec.cohort.rules.follow_up_days)
     cohort = with_descent(db, with_subgroups(db, db.sql(f"FROM {qualified(f'cohorts.{study}')}").pl()))
-    values, dictionary = load_features(db, study), db.sql("FROM meta.features").pl().to_dicts()
+    values, dictionary = load_values(db, study), db.sql("FROM meta.features").pl().to_dicts()
     features = describe(values, dictionary, cohort.filter("sequenced")["person_id"])
     people = partial(assemble, features=features, window=window)
     later = [each.since for each in models.validations.values() if each.since and not each.omop]
@@ -46,7 +48,7 @@ def assemble_study(
         )
     validations = {}
     for name, validation in models.validations.items():
-        others, their_values = _of_site(sites, study, name) if validation.omop else (cohort, values)
+        others, their_values = _of_site(db, sites, study, name) if validation.omop else (cohort, values)
         others = others.filter(pl.col("index_date") >= validation.since) if validation.since else others
         if not validation.omop:
             others = _strangers(name, others, earlier, notice)
@@ -61,12 +63,15 @@ def assemble_study(
     return Study(training, validations, window, models.seed, notice, progress, open_cohort)
 
 
-def _of_site(sites: Sequence[Version], study: str, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _of_site(
+    db: DuckDBPyConnection, sites: Sequence[Version], study: str, name: str
+) -> tuple[pl.DataFrame, FeatureValues]:
     """The cohort and the features of another extract."""
     for site in sites:
         if site.key == f"validation/{study}/{name}":
-            read = partial(pl.read_parquet, glob=False)
-            return read(site.directory / "cohort.parquet"), read(site.directory / "features.parquet")
+            cohort = pl.read_parquet(site.directory / "cohort.parquet", glob=False).sort(ENTRY)
+            table = f"({scan([site.directory / 'features.parquet'])})"
+            return cohort, read_features(db, table, cohort.select(ENTRY), shapes_of(db, study))
     raise ConfigError(f"The extract of validation `{name}` is not read yet. Run `immunolake run {study}`.")
 
 

@@ -20,7 +20,8 @@ from immunolake.modeling.estimators.risk.covariates import Covariates
 from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import ConfigError, choices
-from immunolake.warehouse.features.load import load_features
+from immunolake.warehouse.features.load import load_values
+from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.sql import qualified
 from immunolake.warehouse.store.build import Build
 
@@ -32,11 +33,11 @@ def stage_associations(build: Build, study: str, settings: Associations) -> None
     """In each sequenced person's first entry with a label. Sampling by outcome leaves odds ratios as they are."""
     db = build.db
     cohort = with_descent(db, with_subgroups(db, db.sql(f"FROM {qualified(f'cohorts.{study}')}").pl()))
-    values = load_features(db, study)
+    values = load_values(db, study)
     cohort = cohort.filter("sequenced", pl.col("label").is_not_null()).sort(ENTRY)
     cohort = cohort.unique("person_id", keep="first", maintain_order=True)
     cohort = cohort.filter(_placed(build, samples_of(db, cohort["person_id"])))
-    values = cohort.select(ENTRY).join(values, ENTRY, "left", maintain_order="left")
+    values = values.at(cohort)
     features = describe(values, db.sql("FROM meta.features").pl().to_dicts(), cohort["person_id"])
     ancestry, samples = ancestry_of(cohort, features), samples_of(db, cohort["person_id"])
     build.notice(ancestry.sentence())
@@ -51,9 +52,8 @@ def stage_associations(build: Build, study: str, settings: Associations) -> None
         adjusted = [
             each for each in (*features, *ancestry.stand_ins) if each.name in ("age", "sex", *ancestry.names)
         ]
-        covariates = Covariates(adjusted).fit_transform(
-            encode(values.hstack(ancestry.values(cohort)), adjusted), case
-        )
+        known = values.beside(FeatureValues.of_columns(values.entries, ancestry.values(cohort)))
+        covariates = Covariates(adjusted).fit_transform(encode(known, adjusted), case)
         blocks = allele_blocks(db, sites, samples, dosages=has_dosages(db))
         found = associate(blocks, case, covariates, cohort["group"].to_numpy(), modifier)
         build.write(
@@ -89,10 +89,10 @@ def _named(db: DuckDBPyConnection, sites: pl.DataFrame) -> pl.DataFrame:
 
 
 def _modifier(
-    db: DuckDBPyConnection, name: str, samples: pl.DataFrame, values: pl.DataFrame
+    db: DuckDBPyConnection, name: str, samples: pl.DataFrame, values: FeatureValues
 ) -> tuple[np.ndarray, str]:
     """Each person's value, NaN where it is unknown, and what it is in words."""
-    numbers = [column.name for column in values.drop("person_id") if column.dtype.is_numeric()]
+    numbers = [each for each in values.names if each not in values.levels]
     if name in numbers:
         return values[name].cast(pl.Float64).to_numpy(), name
     if name.upper().replace("_", "-").replace("*", "") not in (B27, "B27"):
@@ -101,9 +101,8 @@ def _modifier(
             f"{choices(name, [B27, *numbers], most=3)}"
         )
     if typed := [each for each in numbers if each.startswith("B*27")]:
-        return np.where(
-            np.isnan(most := values[typed].to_numpy().max(axis=1)), np.nan, most > 0.5
-        ), f"carrying {B27}"
+        most = np.max([values[each].to_numpy() for each in typed], axis=0)
+        return np.where(np.isnan(most), np.nan, most > 0.5), f"carrying {B27}"
     stored = counted_alleles(db)
     for tag in _B27_TAGS:
         site = stored.filter(variant_id=tag).with_columns(

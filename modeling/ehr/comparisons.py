@@ -12,6 +12,7 @@ from immunolake.modeling.ehr.people import People, Window
 from immunolake.modeling.estimators.risk.codebook import encode
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import InputError
+from immunolake.warehouse.features.matrix import FeatureMatrix
 
 FEWEST_PER_CLASS = 10
 MOSTLY = 0.8
@@ -65,7 +66,7 @@ class ModelInputs(NamedTuple):
         ]
         X, features = people.X[:, columns], [people.features[place] for place in columns]
         if stand_ins := self.ancestry.stand_ins:
-            X = np.hstack([X, encode(self.ancestry.values(people.cohort), stand_ins)])
+            X = FeatureMatrix.beside([X, encode(self.ancestry.values(people.cohort), stand_ins)])
         return replace(people, X=X, features=features + stand_ins)
 
     def same_as(self, other: ModelInputs) -> bool:

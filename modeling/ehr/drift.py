@@ -7,13 +7,14 @@ import numpy as np
 from scipy import stats
 
 from immunolake.modeling.estimators.risk.codebook import Feature
+from immunolake.warehouse.features.matrix import FeatureMatrix
 
 LARGE_SHIFT = 0.25
 _CHANCE = 0.001
 
 
 def profile(
-    X: np.ndarray, weight: np.ndarray, features: list[Feature], columns: np.ndarray
+    X: FeatureMatrix, weight: np.ndarray, features: list[Feature], columns: np.ndarray
 ) -> dict[str, Any]:
     """Each column's bins (deciles, or levels) and the population's share in each. The last is for missing."""
     edges = [_edges(X[:, column], features[column]) for column in columns]
@@ -30,7 +31,7 @@ def profile(
 
 
 def compare(
-    X: np.ndarray, features: list[Feature], training: dict[str, Any], weight: np.ndarray | None = None
+    X: FeatureMatrix, features: list[Feature], training: dict[str, Any], weight: np.ndarray | None = None
 ) -> Iterator[dict[str, Any]]:
     """Rows of results.drift. A few people always differ by chance, so a shift must also be significant."""
     if not len(X):

@@ -3,15 +3,17 @@
 The sign of one feature's SHAP value is a classifier of its own. Its AUC, or its recall, ranks the feature.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from immunolake.modeling.estimators.risk import boosting
 from immunolake.modeling.estimators.risk.boosted import BoostedRisk
-from immunolake.modeling.estimators.risk.classifier import balance
+from immunolake.warehouse.features.matrix import FeatureMatrix
 
 METHODS = ("shap_auc", "shap_recall", "gain")
+_ROUNDS_PER_FEATURE = 10
 _RANKED_PER_CLASS = 500  # TreeSHAP costs more than the fit, and this many people fix a share to 2 points
 
 
@@ -20,6 +22,14 @@ class Stage(NamedTuple):
 
     columns: np.ndarray
     margin: np.ndarray
+
+
+class _Refit(NamedTuple):
+    margin: np.ndarray
+    orders: dict[str, np.ndarray]
+    """Its columns by each method, the best first."""
+    needed: int
+    """With this many of them, it stays as it is."""
 
 
 def sizes(features: int) -> list[int]:
@@ -47,35 +57,38 @@ def ranking_rows(y: np.ndarray) -> np.ndarray:
 
 def eliminate(
     model: BoostedRisk,
-    X: np.ndarray,
+    X: FeatureMatrix,
     y: np.ndarray,
     weight: np.ndarray,
-    scored: np.ndarray,
+    scored: FeatureMatrix,
     counts: list[int],
 ) -> dict[str, list[Stage]]:
-    """Each method's stages, from a model fitted on `X`, whose depth and rounds every refit keeps."""
-    settings = boosting.parameters(model.depth_, y, model.random_state)
-    balanced, ranked = balance(y, weight), ranking_rows(y)
-    sample = X[ranked]
+    """Each method's stages, from a model fitted on `X`, whose depth and rounds every refit keeps.
+
+    In a large cohort, features that no tree uses go first and at no cost, and few features get few rounds.
+    """
+    training, ranked = model.training(X, y, weight), ranking_rows(y)
+    sample, reading = X[ranked], training.reading
+
+    @cache
+    def refit(kept: tuple[int, ...]) -> _Refit:
+        columns, booster = np.array(kept), model.booster_
+        if len(columns) < len(model.columns_):
+            most = _ROUNDS_PER_FEATURE * (len(columns) + 1) if training.large else model.rounds_
+            booster = training.train(columns, model.depth_, min(model.rounds_, most))
+        shap = boosting.shap_values(booster, reading.matrix(sample[:, columns], columns))
+        merit = sign_metrics(shap[:, :-1], y[ranked], weight[ranked]) | {"gain": boosting.gains(booster)}
+        idle = (merit["gain"] == 0) & training.large
+        orders = {method: columns[np.lexsort((-merit["gain"], -merit[method], idle))] for method in METHODS}
+        margin = boosting.margin(booster, reading.matrix(scored[:, columns], columns))
+        return _Refit(margin, orders, int((~idle).sum()))
+
     stages: dict[str, list[Stage]] = {method: [] for method in METHODS}
-    order = dict.fromkeys(METHODS, model.columns_)
-    for count in counts:
-        alike: dict[tuple[int, ...], list[str]] = {}
-        for method in METHODS:
-            alike.setdefault(tuple(sorted(order[method][:count])), []).append(method)
-        for kept, methods in alike.items():
-            columns, booster = np.array(kept), model.booster_
-            if len(columns) < len(model.columns_):
-                data = boosting.matrix(X, model.features_, columns, y, balanced)
-                booster = boosting.train(data, settings, model.rounds_)
-            merit = {"gain": boosting.gains(booster)}
-            if methods != ["gain"]:
-                shap = boosting.shap_values(booster, boosting.matrix(sample, model.features_, columns))
-                merit |= sign_metrics(shap[:, :-1], y[ranked], weight[ranked])
-            margin = booster.inplace_predict(
-                scored[:, columns], predict_type="margin", validate_features=False
-            )
-            for method in methods:
-                stages[method].append(Stage(columns, margin))
-                order[method] = columns[np.lexsort((-merit["gain"], -merit[method]))]
+    for method in METHODS:
+        last = refit(tuple(model.columns_.tolist()))
+        for count in counts:
+            columns = np.sort(last.orders[method][:count])
+            if count < last.needed:
+                last = refit(tuple(columns.tolist()))
+            stages[method].append(Stage(columns, last.margin))
     return stages

@@ -1,7 +1,7 @@
 """The rows that one evaluation of one model gives."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from immunolake.modeling.result_rows import ResultRows, Row
 from immunolake.modeling.tables import BREAKDOWNS, METRICS, PREDICTIONS, SIGNATURES
 from immunolake.modeling.validation.bootstrap import Statistics, difference
 from immunolake.modeling.validation.censoring import Censoring
+from immunolake.modeling.validation.parallel import blocks
 from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import safe_count
 
@@ -22,6 +23,7 @@ NESTED = "nested_cv"
 PAPER = "paper_protocol"
 TRAINING = "training"
 BREAKDOWN_REPLICATES = 300
+_CELLS_AT_ONCE = 10_000_000
 WEIGHTING = (
     "Death competed with the outcome, so someone who died first was a non-case. People were weighted for "
     "control sampling, and by the inverse probability of remaining uncensored, from Kaplan-Meier curves "
@@ -158,9 +160,16 @@ def record_signature(results: ResultRows, model: str, names: list[str], importan
 def record_contributions(results: ResultRows, model: str, nested: Nested[Any]) -> None:
     """The signature, by how far each feature's contribution lies from the population's, on average."""
     names = [nested.people.features[column].name for column in nested.final.columns_]
-    values, share = nested.final.contributions(nested.people.X)[0], nested.weight / nested.weight.sum()
-    distance = np.abs(values - np.einsum("n,nf->f", share, values))
-    record_signature(results, model, names, np.einsum("n,nf->f", share, distance))
+    X, share = nested.people.X, nested.weight / nested.weight.sum()
+
+    def average(of: Callable[[np.ndarray], np.ndarray]) -> Any:
+        parts = blocks(len(X), max(1, _CELLS_AT_ONCE // max(len(names), 1)))
+        return sum(
+            np.einsum("n,nf->f", share[rows], of(nested.final.contributions(X[rows])[0])) for rows in parts
+        )
+
+    usual = average(lambda values: values)
+    record_signature(results, model, names, average(lambda values: np.abs(values - usual)))
 
 
 def record_difference(

@@ -15,27 +15,36 @@ from immunolake.modeling.estimators.risk.boosted import BoostedRisk
 from immunolake.modeling.result_rows import PART_ROWS, ResultRows
 from immunolake.modeling.validation.bootstrap import Row, Statistics, bootstrap
 from immunolake.modeling.validation.metrics import auc, ranking
-from immunolake.modeling.validation.parallel import fit_all
+from immunolake.modeling.validation.parallel import blocks, fit_all
 
 _CURVE_REPLICATES = 200
 _EXPLAINED_AT_ONCE = 2000
+_FEWEST_EXPLAINED = 10_000
+_MOST_SHAP_ROWS = 2_000_000
 
 
 def record_shap(results: ResultRows, name: str, nested: Nested[BoostedRisk]) -> None:
-    """The final model's SHAP values on its own people, their summaries, and gain."""
-    model, people = nested.final, nested.people.where(nested.weight > 0)
+    """The final model's SHAP values on its own people, or a sample of them, their summaries, and gain."""
+    model, taught = nested.final, nested.weight > 0
     gain = boosting.gains(model.booster_)
     used = np.flatnonzero(gain)
     if not len(used):
         return
 
-    def explain(block: np.ndarray) -> tuple[np.ndarray, float]:
-        values, base = model.contributions(block)
+    share = max(_FEWEST_EXPLAINED, _MOST_SHAP_ROWS / len(used)) / taught.sum()
+    case, drawn = nested.people.label == 1, np.random.default_rng(0).random(len(taught))
+    # The summaries also take in further cases, of whom a plain sample may have few.
+    chance = np.clip(np.where(case, _FEWEST_EXPLAINED / 2 / (case & taught).sum(), 0), min(share, 1), 1)
+    explained = taught & (drawn < chance)
+    people, weight = nested.people.where(explained), (nested.weight / chance)[explained]
+    listed = drawn[explained] < share
+
+    def explain(rows: slice) -> tuple[np.ndarray, float]:
+        values, base = model.contributions(people.X[rows])
         return values[:, used], base
 
-    blocks = np.array_split(people.X, -(-len(people) // _EXPLAINED_AT_ONCE))
-    explained = fit_all(explain, blocks, matrix_bytes=blocks[0].nbytes)
-    values, base = np.concatenate([values for values, _ in explained]), explained[0][1]
+    found = fit_all(explain, blocks(len(people), _EXPLAINED_AT_ONCE), matrix_bytes=0)
+    values, base = np.concatenate([values for values, _ in found]), found[0][1]
     columns = model.columns_[used]
     names = [people.features[column].name for column in columns]
     step = max(1, PART_ROWS // len(people))
@@ -45,15 +54,16 @@ def record_shap(results: ResultRows, name: str, nested: Nested[BoostedRisk]) -> 
             feature, own = people.features[column], pl.Series(people.X[:, column], nan_to_null=True)
             part = people.entries.with_columns(feature=pl.lit(feature.name), shap=shap)
             if feature.levels is None:  # by way of text, so that 13.2 is not 13.199999809
-                parts.append(part.with_columns(value=own.cast(pl.String).cast(pl.Float64)))
+                part = part.with_columns(value=own.cast(pl.String).cast(pl.Float64))
             else:
-                parts.append(part.with_columns(level=pl.Series(feature.levels).gather(own.cast(pl.UInt32))))
+                part = part.with_columns(level=pl.Series(feature.levels).gather(own.cast(pl.UInt32)))
+            parts.append(part.filter(listed))
         results.add(tables.SHAP, pl.concat(parts, how="diagonal"), model=name, base_value=base)
-    size = np.average(np.abs(values), axis=0, weights=people["label_weight"])
+    size = np.average(np.abs(values), axis=0, weights=weight)
     summary = {"feature": names, "mean_abs_shap": size, "gain": gain[used] / gain.sum()}
     results.add(
         tables.IMPORTANCES,
-        summary | sign_metrics(values, people["label"] == 1, people["label_weight"]),
+        summary | sign_metrics(values, case[explained], weight),
         model=name,
     )
     record_signature(results, name, names, size)
@@ -113,9 +123,9 @@ def record_thresholds(
     def run(fold: int) -> list[np.ndarray]:
         (out, model), own = nested.folds[fold], nested.fold_weights[fold]
         by_size = {len(model.trials_[share].columns): share for share in shares}
+        training, unseen = model.training(X[own > 0], y[own > 0], own[own > 0]), X[out]
         risks = {
-            size: model.at(share, X[own > 0], y[own > 0], own[own > 0]).risk(X[out])
-            for size, share in by_size.items()
+            size: model.at(share, training, own[own > 0]).risk(unseen) for size, share in by_size.items()
         }
         return [risks[len(model.trials_[share].columns)] for share in shares]
 

@@ -19,6 +19,7 @@ from immunolake.warehouse.features.demographics import races
 from immunolake.warehouse.features.settings import Features
 from immunolake.warehouse.features.spec import Spec, SpecFacts
 from immunolake.warehouse.features.staging import stage_features
+from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.sql import qualified
 from immunolake.warehouse.store.build import Build
 
@@ -55,16 +56,15 @@ def with_covariates(spec: Spec, entry: Validation | Scoring, name: str) -> Spec:
 
 def frozen_features(
     db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: Path, notify: Callable[[str], None]
-) -> pl.DataFrame:
-    """person_id, index_date and a study's columns for any people, less the genotypes where `db` has none."""
+) -> FeatureValues:
+    """A study's features for any people, less the genotypes where `db` has none."""
     sites = spec.genotypes if _has_genotypes(db) else None
     for text in genetic.genotype_notices(db, sites) if sites else ():
         notify(text)
-    features = extraction.features_at(db, spec, people, root)
+    features = extraction.values_at(db, spec, people, root)
     if sites:
-        features = features.hstack(
-            genetic.genotype_features(db, sites, features["person_id"]).drop("person_id")
-        )
+        calls = genetic.genotype_features(db, sites, features.entries["person_id"])
+        features = features.beside(FeatureValues.of_frame(calls))
     for text in extraction.date_notices(db) + extraction.unit_notices(db, spec):
         notify(text)
     return features

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -14,16 +13,21 @@ import polars as pl
 from immunolake.modeling.ehr import drift
 from immunolake.modeling.ehr.comparisons import ModelInputs
 from immunolake.modeling.ehr.nested import Nested
-from immunolake.modeling.estimators.risk.codebook import Feature, encode
+from immunolake.modeling.estimators.risk.codebook import Feature, encode, values_of
 from immunolake.modeling.stored import CLASSES, load_state
+from immunolake.modeling.validation.parallel import blocks
+from immunolake.warehouse import progress, resources
 from immunolake.warehouse.errors import InputError
+from immunolake.warehouse.features.matrix import FeatureMatrix
 from immunolake.warehouse.features.spec import Spec, from_json
+from immunolake.warehouse.features.values import FeatureValues
 
 if TYPE_CHECKING:
     import shap
 
 REASONS = 3
-_BLOCK_CELLS = 20_000_000
+_BLOCK_CELLS = 5_000_000
+_BYTES_TO_EXPLAIN = 64  # for each cell: the SHAP value, the number, and the Python object that shap shows
 
 
 def freeze(fitted: Mapping[ModelInputs, Nested[Any]]) -> dict[str, Any]:
@@ -51,27 +55,40 @@ class Part:
     """Has `risk`, `contributions`, `columns_` and `threshold_`."""
     profile: dict[str, Any]
 
-    def matrix(self, frame: pl.DataFrame) -> np.ndarray:
-        """The frame's features in this model's order."""
-        needed, present = [self.features[column] for column in self.estimator.columns_], set(frame.columns)
-        if absent := [each.name for each in needed if each.name not in present and not each.genetic]:
+    @cached_property
+    def read(self) -> list[Feature]:
+        """The features that the estimator reads, and those that tell who is sequenced."""
+        columns = set(self.estimator.columns_.tolist())
+        return [each for place, each in enumerate(self.features) if place in columns or each.genetic]
+
+    def matrix(self, values: FeatureValues) -> FeatureMatrix:
+        """The features in this model's order."""
+        if absent := [each.name for each in self.read if each.name not in values and not each.genetic]:
             raise InputError(
                 f"The table lacks {len(absent)} of the model's features, such as {', '.join(absent[:3])}.\n"
                 "Give each a column, which may be empty, or score from an extract."
             )
-        return encode(frame, self.features)
+        return encode(values, self.features)
 
-    def score(self, X: np.ndarray) -> pl.DataFrame:
-        """The risk, the call and the largest contributions of each of at least one row."""
+    def score(self, X: FeatureMatrix) -> pl.DataFrame:
+        """The risk, the call and the largest contributions of each row."""
+        step = max(1, _BLOCK_CELLS // max(len(self.estimator.columns_), 1))
+        if not len(X):
+            return self._score(FeatureMatrix.of(np.full((1, X.shape[1]), np.nan))).clear()
+        return pl.concat(self._score(X[rows]) for rows in progress.each("scoring", blocks(len(X), step)))
+
+    def _score(self, X: FeatureMatrix) -> pl.DataFrame:
         risk, (values, _) = self.estimator.risk(X), self.estimator.contributions(X)
         names = pl.Series(
             [self.features[column].name for column in self.estimator.columns_] + [None] * REASONS,
             dtype=pl.String,
         )
-        values = np.pad(values, ((0, 0), (0, REASONS)))
+        values, rows = np.pad(values, ((0, 0), (0, REASONS))), np.arange(len(X))
+        left = np.abs(values)
         columns: dict[str, Any] = {}
-        for place, largest in enumerate(np.argsort(-np.abs(values), axis=1, kind="stable").T[:REASONS], 1):
-            size = pl.Series(values[np.arange(len(X)), largest])
+        for place in range(1, REASONS + 1):
+            largest = left.argmax(axis=1)
+            size, left[rows, largest] = pl.Series(values[rows, largest]), -1
             columns[f"feature_{place}"] = pl.when(size != 0).then(names.gather(largest))
             columns[f"contribution_{place}"] = pl.when(size != 0).then(size)
         called = pl.Series(risk >= self.estimator.threshold_).cast(pl.Int8).cast(pl.String)
@@ -101,19 +118,20 @@ class EhrModel:
         Where the headline model reads genotypes, a person with none is scored by the EHR model, and `model`
         says so. Where it does not, the sequenced also get `score_with_genotypes`.
         """
-        frame = pl.DataFrame(frame)
-        step = max(1, _BLOCK_CELLS // max(len(part.features) for part in self.parts.values()))
-        blocks = [self._score(block) for block in frame.iter_slices(step)]
-        scores = pl.concat(blocks) if blocks else self._score(frame.clear(1)).clear()
-        keys = [frame[key] for key in ("person_id", "index_date") if key in frame.columns]
-        return pl.DataFrame([*keys, *scores])
+        values = self._values(frame)
+        return pl.DataFrame([*values.entries, *self._score(values)])
 
-    def _score(self, frame: pl.DataFrame) -> pl.DataFrame:
-        scores = self.parts["ehr"].score(self.parts["ehr"].matrix(frame))
+    def _values(self, frame: Any) -> FeatureValues:
+        return values_of(
+            frame, list({each.name: each for part in self.parts.values() for each in part.read}.values())
+        )
+
+    def _score(self, values: FeatureValues) -> pl.DataFrame:
+        scores = self.parts["ehr"].score(self.parts["ehr"].matrix(values))
         if "both" not in self.parts:
             return scores
         both = self.parts["both"]
-        X = both.matrix(frame)
+        X = both.matrix(values)
         sequenced = pl.Series(_sequenced(X, both.features))
         if both is not self.headline:
             return scores.with_columns(
@@ -130,39 +148,44 @@ class EhrModel:
         """
         import shap
 
-        frame, headline, ehr = pl.DataFrame(frame), self.headline, self.parts["ehr"]
-        X, names = headline.matrix(frame), [feature.name for feature in headline.features]
+        given, headline, ehr = self._values(frame), self.headline, self.parts["ehr"]
+        X, place = headline.matrix(given), {each.name: at for at, each in enumerate(headline.features)}
         own = np.ones(len(X), bool) if headline is ehr else _sequenced(X, headline.features)
-        place = {name: at for at, name in enumerate(names)}
-        values, base, used = np.zeros(X.shape), np.zeros(len(X)), np.zeros(len(names), bool)
-        for part, rows in ((headline, own), (ehr, ~own)):
-            if rows.any():
-                columns = np.array([place[part.features[at].name] for at in part.estimator.columns_], int)
-                found = part.estimator.contributions(part.matrix(frame.filter(rows)))
-                (values[np.ix_(rows, columns)], base[rows]), used[columns] = found, True
-        names = list(compress(names, used))
-        shown = pl.concat(
-            [frame, pl.DataFrame(schema=[name for name in names if name not in frame])], how="diagonal"
+        explained = [
+            (part, rows, [place[part.features[at].name] for at in part.estimator.columns_])
+            for part, rows in ((headline, own), (ehr, ~own))
+            if rows.any()
+        ]
+        used = sorted({column for _, _, columns in explained for column in columns})
+        resources.require(_BYTES_TO_EXPLAIN * len(X) * len(used), "The explanation", "explain fewer rows")
+        values, base = np.zeros((len(X), len(used))), np.zeros(len(X))
+        for part, rows, columns in explained:
+            cells = np.ix_(rows, np.searchsorted(used, columns))
+            values[cells], base[rows] = part.estimator.contributions(part.matrix(given)[rows])
+        names = [headline.features[column].name for column in used]
+        shown = pl.DataFrame(
+            [given[name] if name in given else pl.Series(name, [None] * len(X)) for name in names]
         )
-        return shap.Explanation(
-            values[:, used], base, X[:, used], shown[names].to_numpy(), feature_names=names
-        )
+        return shap.Explanation(values, base, np.asarray(X[:, used]), shown.to_numpy(), feature_names=names)
 
-    def drift(self, frame: pl.DataFrame) -> list[dict[str, Any]]:
+    def drift(self, frame: Any) -> list[dict[str, Any]]:
         """Rows of results.drift, for the features that the models read. Genotypes are of the sequenced."""
+        values = self._values(frame)
         rows: dict[str, dict[str, Any]] = {}
-        for inputs, part in sorted(
-            self.parts.items()
-        ):  # the EHR model's rows, of everyone, come last and stand
-            X = part.matrix(frame)
+        # The EHR model's rows, of everyone, come last and stand.
+        for inputs, part in sorted(self.parts.items()):
+            X = part.matrix(values)
             X = X[_sequenced(X, part.features)] if inputs == "both" else X
             rows |= {row["feature"]: row for row in drift.compare(X, part.features, part.profile)}
         return list(rows.values())
 
 
-def _sequenced(X: np.ndarray, features: list[Feature]) -> np.ndarray:
+def _sequenced(X: FeatureMatrix, features: list[Feature]) -> np.ndarray:
     sites = [feature.source == "genotypes" for feature in features]
-    return ~np.isnan(X[:, sites if any(sites) else [feature.genetic for feature in features]]).all(axis=1)
+    known = np.zeros(len(X), bool)
+    for block in X[:, sites if any(sites) else [feature.genetic for feature in features]].column_blocks():
+        known |= ~np.isnan(block).all(axis=1)
+    return known
 
 
 def load(directory: Path) -> EhrModel:

@@ -16,7 +16,6 @@ from immunolake.modeling.ehr.nested import Scored
 from immunolake.modeling.ehr.people import People
 from immunolake.modeling.estimators.risk import boosting
 from immunolake.modeling.estimators.risk.boosted import BoostedRisk
-from immunolake.modeling.estimators.risk.classifier import balance
 from immunolake.modeling.estimators.risk.filters import FeatureFilter
 from immunolake.modeling.result_rows import ResultRows
 from immunolake.modeling.validation.folds import assign_folds
@@ -39,13 +38,12 @@ def record_paper_trees(
     out = assign_folds(y, 5, study.seed, groups=people["group"]) == 0
     kept = FeatureFilter(people.features).fit(X, y)
     sets = {share: tuple(kept.columns(share)) or (0,) for share in sorted(options.completeness)}
-    settings = boosting.parameters(tuned.depth_, y, study.seed)
-    weight = balance(y[~out], np.ones((~out).sum()))
+    training = tuned.training(X[~out], y[~out], np.ones((~out).sum()))
 
-    def fit(columns: tuple[int, ...]) -> np.ndarray:
-        inside = boosting.matrix(X[~out], people.features, np.array(columns), y[~out], weight)
-        outside = boosting.matrix(X[out], people.features, np.array(columns))
-        return expit(boosting.margin(boosting.train(inside, settings, tuned.rounds_), outside))
+    def fit(kept: tuple[int, ...]) -> np.ndarray:
+        columns = training.screened(np.array(kept))
+        booster = training.train(columns, tuned.depth_, tuned.rounds_)
+        return expit(boosting.margin(booster, training.reading.matrix(X[out, columns], columns)))
 
     distinct = list(dict.fromkeys(sets.values()))
     risks = dict(zip(distinct, fit_all(fit, distinct, matrix_bytes=X.nbytes), strict=True))

@@ -14,6 +14,8 @@ from immunolake.modeling.validation.folds import assign_folds
 from immunolake.modeling.validation.parallel import fit_all
 from immunolake.modeling.validation.survival import follow_up
 from immunolake.warehouse.cohorts.tables import ENTRY
+from immunolake.warehouse.features.matrix import FeatureMatrix
+from immunolake.warehouse.features.values import FeatureValues
 
 SUBGROUPS = ("sex", "age", "race", "ancestry")
 
@@ -40,7 +42,7 @@ class People:
     """
 
     cohort: pl.DataFrame
-    X: np.ndarray
+    X: FeatureMatrix
     features: list[Feature]
 
     def __len__(self) -> int:
@@ -122,19 +124,20 @@ class People:
         return self.with_columns(fold=fold, fold_weights=pl.Series(np.column_stack(weights)))
 
 
-def assemble(frame: pl.DataFrame, values: pl.DataFrame, features: list[Feature], window: Window) -> People:
-    """From a cohort with `sequenced`, `race` and `ancestry`, and a table of features that has its entries."""
+def assemble(frame: pl.DataFrame, values: FeatureValues, features: list[Feature], window: Window) -> People:
+    """From a cohort with `sequenced`, `race` and `ancestry`, and features that have its entries."""
     frame = frame.sort(ENTRY)
-    values = values.join(frame.select(ENTRY), ENTRY, "semi").sort(ENTRY)
-    if "ancestry" in values.columns:  # a column of the user's covariates
+    values = values.at(frame)
+    if "ancestry" in values:  # a column of the user's covariates
         frame = frame.with_columns(pl.col("ancestry").fill_null(values["ancestry"].cast(pl.String)))
     age = pl.col("age")
     bands = pl.when(age < 40).then(pl.lit("under 40")).when(age < 60).then(pl.lit("40 to 59"))
-    cohort = frame.hstack(values.select("sex", age=bands.when(age >= 60).then(pl.lit("60 and over"))))
+    basics = pl.DataFrame([values["sex"], values["age"]])
+    cohort = frame.hstack(basics.with_columns(age=bands.when(age >= 60).then(pl.lit("60 and over"))))
     return followed(cohort, encode(values, features), features, window)
 
 
-def followed(cohort: pl.DataFrame, X: np.ndarray, features: list[Feature], window: Window) -> People:
+def followed(cohort: pl.DataFrame, X: FeatureMatrix, features: list[Feature], window: Window) -> People:
     """People with their entry and their weights. Each person is a `group`, unless the cohort has one."""
     enrolled = pl.when(pl.col("entry_days") > 0).then("entry_days").otherwise(-1)
     ended = pl.col("label").is_not_null() & ((pl.col("event") == 1) | pl.col("died"))

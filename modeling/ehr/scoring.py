@@ -15,6 +15,7 @@ from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.features.extraction import index_dates
 from immunolake.warehouse.features.spec import Spec
+from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.store.build import Build
 from immunolake.warehouse.store.store import Store
 from immunolake.warehouse.store.version import Version
@@ -35,14 +36,14 @@ def score_extract(
                 raise InputError(
                     "Nobody in the extract has the study's index event. List people with --people."
                 )
-        frame = frozen_features(db, model.spec, people, store.root, store.notify)
+        values = frozen_features(db, model.spec, people, store.root, store.notify)
     if foreign and (covariates := model.spec.settings.covariates):
         store.notify(
             f"Covariates were joined by person_id from {covariates}, which must be of this extract's people."
         )
-    if moved := describe_drift(model.drift(frame)):
+    if moved := describe_drift(model.drift(values)):
         store.notify(moved)
-    return _scores(model, frame, version, store.notify)
+    return _scores(model, values, version, store.notify)
 
 
 def stage_scores(build: Build, study: str, name: str, key: str, scoring: Scoring, opened: Opener) -> None:
@@ -53,18 +54,18 @@ def stage_scores(build: Build, study: str, name: str, key: str, scoring: Scoring
     with opened(spec) as db:
         people = index_dates(db, spec)
         people = people.filter(pl.col("index_date") >= scoring.since) if scoring.since else people
-        frame = frozen_features(db, spec, people, build.root, build.notice)
+        values = frozen_features(db, spec, people, build.root, build.notice)
     names = {"study": pl.lit(study), "scoring": pl.lit(name)}
-    build.write(tables.SCORES, _scores(model, frame, version, build.notice).with_columns(**names))
-    build.write(tables.DRIFT, [row | {"study": study, "scoring": name} for row in model.drift(frame)])
+    build.write(tables.SCORES, _scores(model, values, version, build.notice).with_columns(**names))
+    build.write(tables.DRIFT, [row | {"study": study, "scoring": name} for row in model.drift(values)])
     build.add_lineage(tables.SCORES.name, "score", tables.MODELS.name, "model")
     build.metadata["model version"] = version.id
 
 
 def _scores(
-    model: EhrModel, frame: pl.DataFrame, version: Version, notify: Callable[[str], None]
+    model: EhrModel, values: FeatureValues, version: Version, notify: Callable[[str], None]
 ) -> pl.DataFrame:
-    scores = model.score(frame).with_columns(model_version=pl.lit(version.id))
+    scores = model.score(values).with_columns(model_version=pl.lit(version.id))
     if others := scores.filter(pl.col("model") != model.headline.name)["person_id"].n_unique():
         notify(
             f"{safe_count(others)} people have no genotypes, and were scored by {model.parts['ehr'].name}. "

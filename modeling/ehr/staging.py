@@ -12,6 +12,7 @@ from immunolake.modeling.stored import save_model
 from immunolake.modeling.tables import PREDICTIONS
 from immunolake.warehouse.features.extraction import cohort_of
 from immunolake.warehouse.features.spec import SpecFacts, to_json
+from immunolake.warehouse.output import write_frames
 from immunolake.warehouse.store.build import Build
 
 
@@ -22,7 +23,8 @@ def stage_validation(build: Build, study: str, name: str, validation: Validation
         cohort = with_descent(db, with_subgroups(db, cohort_of(db, spec)))
         values = frozen_features(db, spec, cohort, build.root, build.notice)
     cohort.write_parquet(build.directory / "cohort.parquet")
-    values.write_parquet(build.directory / "features.parquet")
+    rows = values.long_frames({each.name for each in spec.features if each.zero_when_absent})
+    write_frames((part.drop("if_absent") for part in rows), "parquet", build.directory / "features.parquet")
 
 
 def stage_model(build: Build, study: str, kind: ModelKind, models: EhrModels) -> None:

@@ -14,7 +14,7 @@ from immunolake.modeling.ehr.extracts import frozen_features
 from immunolake.simulate.ehr import DESIGN, simulate_ehr
 from immunolake.simulate.genotypes import simulate_genotypes
 from immunolake.warehouse.errors import BlockedError, ConfigError
-from immunolake.warehouse.features import groups, load, past, pivot, staging
+from immunolake.warehouse.features import groups, past, pivot, staging
 from immunolake.warehouse.features.demographics import races
 from immunolake.warehouse.features.extraction import cohort_of, index_dates
 from immunolake.warehouse.features.load import load_features
@@ -84,7 +84,7 @@ def test_scoring_and_sql_reproduce_the_stored_features(project):
     stored, cohort = load_features(db, "back-pain"), cohort_of(db, spec)
     assert_frame_equal(cohort, db.sql('FROM cohorts."back-pain"').pl())
     assert cohort.join(index_dates(db, spec), ["person_id", "index_date"], "anti").is_empty()
-    assert_frame_equal(frozen_features(db, spec, cohort, store.root, print), stored, check_exact=True)
+    assert_frame_equal(frozen_features(db, spec, cohort, store.root, print).frame(), stored, check_exact=True)
 
     long = db.sql("""WITH mine AS (FROM cohorts."back-pain") FROM features."back-pain_at"('mine')""").pl()
     assert long["feature"].n_unique() == len(spec.features)
@@ -114,8 +114,7 @@ def test_a_table_written_in_many_blocks_is_the_same(project, monkeypatch):
 def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):
     store = project[0]
     wide = load_features(store.connect(), "back-pain")
-    for module in (staging, load):
-        monkeypatch.setattr(module, "WIDE_LIMIT", 10)
+    monkeypatch.setattr(staging, "WIDE_LIMIT", 10)
     with store.scratch() as other:
         run_study(other, "long", features=EVERYTHING)
         assert other.connect().sql("FROM features.long").columns == [
@@ -227,7 +226,7 @@ def everything_from(store):
     found = [db.sql(f"FROM {query} ORDER BY ALL").pl() for query in queries]
     found += [pl.read_parquet(path) for path in sorted((store.root / "meds").rglob("*.parquet"))]
     found += [
-        frozen_features(db, spec, index_dates(db, spec), store.root, print),
+        frozen_features(db, spec, index_dates(db, spec), store.root, print).frame(),
         races(db).sort("person_id"),
     ]
     checks = [check for version in store.published().values() for check in version.checks]

@@ -22,6 +22,7 @@ from immunolake.warehouse.features.draft import Draft
 from immunolake.warehouse.features.groups import define_features, fill_values
 from immunolake.warehouse.features.lab_results import result_dates
 from immunolake.warehouse.features.spec import EDITION, Spec
+from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.shards import by_person
 
 VALUES = "feature_values"
@@ -65,7 +66,7 @@ def _local_features(db: DuckDBPyConnection, spec: Spec) -> Spec:
 
 def freeze(resolver: Resolver, spec: Spec, members: pl.DataFrame) -> tuple[Spec, dict[str, pl.DataFrame]]:
     """Decide the columns and units of a spec that has only a cohort and settings. Also gives the inputs."""
-    _store(resolver.db, "members", members.select(ENTRY))
+    store_frame(resolver.db, "members", members.select(ENTRY))
     indexed = f"""SELECT person_id, index_date - {spec.settings.gap_days} AS cutoff,
             coalesce(member, false) AS member
         FROM ({index_sql(spec.cohort)})
@@ -76,7 +77,7 @@ def freeze(resolver: Resolver, spec: Spec, members: pl.DataFrame) -> tuple[Spec,
     return replace(spec, site_concepts=site_concepts.meanings(resolver.db, spec)), draft.inputs
 
 
-def _store(db: DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
+def store_frame(db: DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
     """As a table a frame has a row count, without which DuckDB builds its joins on the records instead."""
     db.register("frame", frame.to_arrow())
     db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM frame")
@@ -101,7 +102,7 @@ def compute(
     """Fill VALUES. A row of `people` (person_id, index_date) is a place."""
     asked = people.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("place"), "person_id", "index_date")
     for name, frame in {"people": asked, **inputs}.items():
-        _store(db, f"given_{name}", frame)
+        store_frame(db, f"given_{name}", frame)
     (ordered,) = db.sql("SELECT current_setting('preserve_insertion_order')").fetchall()[0]
     db.execute("SET preserve_insertion_order = false")
     try:
@@ -112,14 +113,20 @@ def compute(
 
 def wide_blocks(db: DuckDBPyConnection, spec: Spec, people: int) -> Iterator[pa.Table]:
     """VALUES with a column for each feature, some places at a time."""
-    shapes = [
-        pivot.Shape(each.name, each.kind == "category", each.zero_when_absent) for each in spec.features
-    ]
-    return pivot.blocks(db, VALUES, shapes, people)
+    return pivot.blocks(db, VALUES, _shapes(spec), people)
+
+
+def _shapes(spec: Spec) -> list[pivot.Shape]:
+    return [pivot.Shape(each.name, each.kind == "category", each.zero_when_absent) for each in spec.features]
 
 
 def features_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: Path) -> pl.DataFrame:
-    """person_id, index_date and the features, in the order of `people`."""
+    """person_id, index_date and a column for each feature."""
+    return values_at(db, spec, people, root).frame()
+
+
+def values_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: Path) -> FeatureValues:
+    """The features of each person_id and index_date in `people`, in their order."""
     people = people.select(pl.col("person_id").cast(pl.Int64), pl.col("index_date").cast(pl.Date))
     known = db.sql("SELECT person_id FROM omop.person").pl()
     if people["index_date"].has_nulls() or not people.join(known, "person_id", "anti").is_empty():
@@ -127,15 +134,14 @@ def features_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: 
             "Some of the people have no index_date, or a person_id that is not in the extract's person table."
             " They would look like people with an empty history. Correct or remove those rows."
         )
-    pivot.check_fits(len(people), len(spec.features))
     compute(db, _local_features(db, spec), people, read_inputs(db, spec, root))
-    wide = pl.DataFrame(pa.concat_tables(wide_blocks(db, spec, len(people))))
+    values = FeatureValues.of_rows(db, f"FROM {VALUES}", people, _shapes(spec))
     db.execute(f"DROP TABLE {VALUES}")
-    return people.hstack(wide)
+    return values
 
 
 def date_notices(db: DuckDBPyConnection) -> list[str]:
-    """After `features_at`: the index dates outside a life. Real extracts have some, so they are not refused."""
+    """After `values_at`: the index dates outside a life. Real extracts have some, so they are not refused."""
     unborn, dead = db.sql(
         f"""SELECT count(*) FILTER (index_date < born), count(*) FILTER (index_date > death_date)
         FROM given_people JOIN ({people_sql(db)}) USING (person_id)
@@ -150,7 +156,7 @@ def date_notices(db: DuckDBPyConnection) -> list[str]:
 
 
 def unit_notices(db: DuckDBPyConnection, spec: Spec) -> list[str]:
-    """After `features_at`: the records that were lost to their units or to a site's own ids."""
+    """After `values_at`: the records that were lost to their units or to a site's own ids."""
     return _lost_results(db, spec) + site_concepts.notices(db, spec)
 
 

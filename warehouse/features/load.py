@@ -1,39 +1,61 @@
-"""Reads a study's stored features."""
+"""Reads stored features, whether their table is wide or long."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import batched
 
 import polars as pl
-import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from immunolake.warehouse.cohorts.tables import ENTRY
-from immunolake.warehouse.feature_tables import WIDE_LIMIT
-from immunolake.warehouse.features.pivot import Shape, blocks, check_fits
-from immunolake.warehouse.features.spec import ZERO_WHEN_ABSENT, inline
-from immunolake.warehouse.sql import qualified
+from immunolake.warehouse.features.extraction import store_frame
+from immunolake.warehouse.features.pivot import Shape
+from immunolake.warehouse.features.spec import ZERO_WHEN_ABSENT
+from immunolake.warehouse.features.tables import FEATURE_VALUE
+from immunolake.warehouse.features.values import FeatureValues
+from immunolake.warehouse.sql import identifier, qualified
+
+_CELLS_AT_ONCE = 12_000_000
 
 
 def load_features(db: DuckDBPyConnection, study: str) -> pl.DataFrame:
-    """person_id, index_date and a column for each feature, in that order, whether stored wide or long."""
-    table = qualified(f"features.{study}")
-    dictionary = db.execute(
-        "SELECT feature, kind, aggregate FROM meta.features WHERE study = ?", [study]
-    ).fetchall()
-    entries = f"SELECT person_id, index_date FROM {qualified(f'cohorts.{study}')}"
-    ids = db.sql(f"{entries} ORDER BY ALL").pl()
+    """person_id, index_date and a column for each feature."""
+    return load_values(db, study).frame()
+
+
+def load_values(db: DuckDBPyConnection, study: str) -> FeatureValues:
+    """A study's features, in the order of person_id and index_date."""
+    entries = db.sql(f"SELECT person_id, index_date FROM {qualified(f'cohorts.{study}')} ORDER BY ALL").pl()
+    return read_features(db, qualified(f"features.{study}"), entries, shapes_of(db, study))
+
+
+def shapes_of(db: DuckDBPyConnection, study: str) -> list[Shape]:
+    """What each of a study's features holds."""
+    query = "SELECT feature, kind, aggregate FROM meta.features WHERE study = ?"
+    dictionary = db.execute(query, [study]).fetchall()
+    return [Shape(name, kind == "category", how in ZERO_WHEN_ABSENT) for name, kind, how in dictionary]
+
+
+def read_features(
+    db: DuckDBPyConnection, table: str, entries: pl.DataFrame, shapes: Sequence[Shape]
+) -> FeatureValues:
+    """From a table that is laid out as features.<study>, and whose `entries` are given in order."""
+    columns = db.sql(f"FROM {table}").columns
     # A store of format 1 has one entry for each person, and no index_date beside its features.
-    keys = [key for key in ENTRY if key in db.sql(f"FROM {table}").columns]
-    check_fits(len(ids), len(dictionary))
-    if len(dictionary) <= WIDE_LIMIT:
-        stored = db.sql(f"FROM {table}").pl()
-        ordered = stored if stored[keys].equals(ids[keys]) else stored.sort(keys)
-        return ids.hstack(ordered.drop(keys))
-    shapes = [Shape(name, kind == "category", how in ZERO_WHEN_ABSENT) for name, kind, how in dictionary]
-    slots = inline("slot INTEGER, feature VARCHAR", enumerate(shape.name for shape in shapes))
-    db.execute(
-        f"""CREATE OR REPLACE TEMP TABLE stored_values AS
-        SELECT place, slot, value, category FROM {table} JOIN {slots} USING (feature)
-        JOIN (SELECT *, row_number() OVER (ORDER BY person_id, index_date) - 1 AS place FROM ({entries}))
-            USING ({", ".join(keys)})"""
-    )
-    wide = pl.DataFrame(pa.concat_tables(blocks(db, "stored_values", shapes, len(ids))))
-    db.execute("DROP TABLE stored_values")
-    return ids.hstack(wide)
+    keys = [key for key in ENTRY if key in columns]
+    if columns != [*keys, *(each.name for each in FEATURE_VALUE)]:
+        names = columns[len(keys) :]
+        return FeatureValues.of_columns(entries, _wide_columns(db, table, entries[keys], names))
+    slots = pl.DataFrame({"feature": [each.name for each in shapes]})
+    store_frame(db, "entry_places", entries.with_row_index("place"))
+    store_frame(db, "feature_slots", slots.with_row_index("slot"))
+    rows = f"FROM {table} JOIN feature_slots USING (feature) JOIN entry_places USING ({', '.join(keys)})"
+    return FeatureValues.of_rows(db, rows, entries, shapes)
+
+
+def _wide_columns(
+    db: DuckDBPyConnection, table: str, keys: pl.DataFrame, names: Collection[str]
+) -> Iterator[pl.Series]:
+    for some in batched(names, max(1, _CELLS_AT_ONCE // max(len(keys), 1)), strict=False):
+        block = db.sql(f"SELECT {', '.join(map(identifier, [*keys.columns, *some]))} FROM {table}").pl()
+        ordered = block if block[keys.columns].equals(keys) else block.sort(keys.columns)
+        yield from ordered.get_columns()[keys.width :]

@@ -24,18 +24,18 @@ class FeatureMatrix:
     absent: np.ndarray
 
     @classmethod
-    def of(cls, X: Any, absent: np.ndarray | None = None) -> FeatureMatrix:
+    def of(cls, X: Any, absent: np.ndarray | None = None, kind: Any = np.float32) -> FeatureMatrix:
         """From an array, in which NaN is missing, or a SciPy matrix, in which no entry is 0."""
         if isinstance(X, FeatureMatrix):
             return X
         if sparse.issparse(X):
-            stored = sparse.csc_array(X, dtype=np.float32, copy=True)
+            stored = sparse.csc_array(X, dtype=kind, copy=True)
             stored.sum_duplicates()
-            return _pruned(stored, np.zeros(X.shape[1], np.float32))
-        columns = np.ascontiguousarray(np.asarray(X, np.float32).T)
+            return cls(stored, np.zeros(X.shape[1], kind)).pruned()
+        columns = np.ascontiguousarray(np.asarray(X, kind).T)
         if absent is None:
             gaps = np.isnan(columns).sum(axis=1) > (columns == 0).sum(axis=1)
-            absent = np.where(gaps, np.nan, 0).astype(np.float32)
+            absent = np.where(gaps, np.nan, 0).astype(kind)
         kept = _differ(columns, absent[:, None])
         rows = np.broadcast_to(np.arange(len(X), dtype=np.int32), kept.shape)[kept]
         return cls(compressed(columns[kept], rows, kept.sum(axis=1), len(X)), absent)
@@ -83,7 +83,7 @@ class FeatureMatrix:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         resources.require(4 * len(self) * self.shape[1], f"A dense table of {self.shape[1]:,} features")
-        columns = np.empty(self.shape[::-1], dtype or np.float32)
+        columns = np.empty(self.shape[::-1], dtype or self.absent.dtype)
         columns[:] = self.absent[:, None]
         columns[self.spread(np.arange(self.shape[1], dtype=np.int32)), self.stored.indices] = self.stored.data
         return columns.T
@@ -119,18 +119,29 @@ class FeatureMatrix:
         """With each column's `fill` wherever it is missing."""
         stored = self.stored.copy()
         np.copyto(stored.data, self.spread(fill), where=np.isnan(stored.data))
-        return _pruned(stored, np.where(np.isnan(self.absent), fill, self.absent).astype(np.float32))
+        absent = np.where(np.isnan(self.absent), fill, self.absent).astype(self.absent.dtype)
+        return FeatureMatrix(stored, absent).pruned()
+
+    def pruned(self) -> FeatureMatrix:
+        """Without any entries that only repeat `absent`."""
+        stored = self.stored
+        if (kept := _differ(stored.data, self.spread(self.absent))).all():
+            return self
+        entries = self.reduce(np.add, kept).astype(int)
+        return FeatureMatrix(
+            compressed(stored.data[kept], stored.indices[kept], entries, len(self)), self.absent
+        )
 
     def with_absent(self, absent: np.ndarray) -> FeatureMatrix:
         """The same values, stored against another `absent`. With NaN, every known value is an entry."""
-        absent = np.asarray(absent, np.float32)
+        absent = np.asarray(absent, self.absent.dtype)
         changed = _differ(absent, self.absent)
         if not changed.any():
             return self
         parts, waiting = [self[:, ~changed]], absent[changed]
         for block in self[:, changed].column_blocks():
             own, waiting = np.split(waiting, [block.shape[1]])
-            parts.append(FeatureMatrix.of(np.asarray(block), own))
+            parts.append(FeatureMatrix.of(np.asarray(block), own, absent.dtype))
         return FeatureMatrix.beside(parts)[:, np.argsort(np.argsort(changed, kind="stable"))]
 
 
@@ -139,14 +150,6 @@ def compressed(values: np.ndarray, rows: np.ndarray, entries: np.ndarray, height
     starts = np.zeros(len(entries) + 1, np.int32 if len(values) < 2**31 else np.int64)
     np.cumsum(entries, out=starts[1:])
     return sparse.csc_array((values, rows, starts), shape=(height, len(entries)))
-
-
-def _pruned(stored: sparse.csc_array, absent: np.ndarray) -> FeatureMatrix:
-    whole = FeatureMatrix(stored, absent)
-    if (kept := _differ(stored.data, whole.spread(absent))).all():
-        return whole
-    entries = whole.reduce(np.add, kept).astype(int)
-    return FeatureMatrix(compressed(stored.data[kept], stored.indices[kept], entries, len(whole)), absent)
 
 
 def _differ(values: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -7,10 +7,6 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from immunolake.warehouse import resources
-from immunolake.warehouse.disclosure import safe_count
-from immunolake.warehouse.errors import InputError
-
 _CELLS_AT_ONCE = 16_000_000
 
 
@@ -20,16 +16,6 @@ class Shape(NamedTuple):
     name: str
     category: bool
     zero_when_absent: bool
-
-
-def check_fits(people: int, features: int) -> None:
-    """Refuse a wide frame that the system would end the process for."""
-    needed = people * features * 8 >> 20
-    if needed > resources.memory_mib():
-        raise InputError(
-            f"{safe_count(people)} people by {features:,} features need {needed // 1024 + 1} GiB as one frame."
-            " Sample controls with cohort.controls, name fewer features, or raise the memory in project.yaml."
-        )
 
 
 def blocks(db: DuckDBPyConnection, values: str, shapes: Sequence[Shape], people: int) -> Iterator[pa.Table]:

@@ -1,15 +1,19 @@
 """Features as a matrix: numbers as they are, categories as codes over frozen lists, missing as NaN."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import polars as pl
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.errors import InputError
-from immunolake.warehouse.features.matrix import FeatureMatrix
+from immunolake.warehouse.features.matrix import FeatureMatrix, compressed
+from immunolake.warehouse.features.values import FeatureValues
 
 type Rows = FeatureMatrix | np.ndarray
 """What an estimator takes as `X`. A data frame or a SciPy matrix will do too."""
@@ -40,23 +44,24 @@ class Feature(NamedTuple):
 
 
 def describe(
-    frame: pl.DataFrame, dictionary: Iterable[Mapping[str, Any]], sequenced: pl.Series
+    values: FeatureValues, dictionary: Iterable[Mapping[str, Any]], sequenced: pl.Series
 ) -> list[Feature]:
-    """The frame's features, from their rows of meta.features. Listing a category's levels uses no label.
+    """The features of `values`, from their rows of meta.features. Listing a category's levels uses no label.
 
     A covariate that only the `sequenced` ids have, as with ancestry components, would tell who has a sample.
     So it goes with the genotypes.
     """
     entries = {entry["feature"]: entry for entry in dictionary}
-    unsequenced = ~frame["person_id"].is_in(sequenced.implode())
+    unsequenced = ~values.entries["person_id"].is_in(sequenced.implode())
+    partly = len(sequenced) and unsequenced.any()
     features = []
-    for column in frame:
-        if entry := entries.get(column.name):
-            source = entry["source"]
-            if source == "covariates" and unsequenced.any() and column.filter(unsequenced).is_null().all():
-                source = "ancestry" if len(sequenced) else source
-            levels = sorted(column.drop_nulls().unique()) if column.dtype == pl.String else None
-            features.append(Feature(column.name, source, entry.get("unit"), levels, entry.get("aggregate")))
+    for name in filter(entries.__contains__, values.names):
+        entry, source = entries[name], entries[name]["source"]
+        if source == "covariates" and partly and values[name].filter(unsequenced).is_null().all():
+            source = "ancestry"
+        features.append(
+            Feature(name, source, entry.get("unit"), values.levels.get(name), entry.get("aggregate"))
+        )
     return features
 
 
@@ -72,31 +77,51 @@ def checked(model: BaseEstimator, X: Rows, *, reset: bool = True, **checks: Any)
     return FeatureMatrix.of(validate_data(model, X, reset=reset, skip_check_array=ours, **options))
 
 
-def encode(frame: pl.DataFrame, features: list[Feature]) -> np.ndarray:
-    """The matrix. A level that training never listed is missing, and so is a column that the frame lacks."""
-    matrix = np.full((frame.height, len(features)), np.nan, np.float32, order="F")
-    present = set(frame.columns)
-    places = [place for place, feature in enumerate(features) if feature.name in present]
-    given = frame[[features[place].name for place in places]]
-    given.columns = [str(place) for place in places]  # Polars would read a name such as ^a$ as a pattern
-    coded = given.select(_codes(pl.col(str(place)), features[place]) for place in places)
-    for place, column, original in zip(places, coded, given, strict=True):
-        matrix[:, place] = column.to_numpy()
-        if column.null_count() > original.null_count():
-            if (levels := features[place].levels) is None:
-                raise InputError(f"The feature '{features[place].name}' is a number, but was given as text.")
-            matrix[:, place] = column.fill_null(_ignoring_case(original, levels)).to_numpy()
-    matrix[np.isinf(matrix)] = np.nan
-    return matrix
+def values_of(table: Any, features: Sequence[Feature]) -> FeatureValues:
+    """Those of `features` that a Polars, pandas or Arrow table has, with any person_id and index_date."""
+    if isinstance(table, FeatureValues):
+        return table
+    if not isinstance(table, pd.DataFrame):
+        table = pl.DataFrame(table)
+    present = set(table.columns)
+
+    def column(name: str, *, text: bool = False) -> pl.Series:
+        cells = table[name]
+        if isinstance(cells.dtype, pd.SparseDtype):
+            cells = cells.sparse.to_dense()
+        return pl.Series(name, cells).cast(pl.String) if text else pl.Series(name, cells)
+
+    entries = pl.DataFrame([column(key) for key in ENTRY if key in present], height=len(table))
+    columns = (column(each.name, text=each.levels is not None) for each in features if each.name in present)
+    return FeatureValues.of_columns(entries, columns)
 
 
-def _ignoring_case(cells: pl.Series, levels: list[str]) -> pl.Series:
-    codes = {level.lower(): code for code, level in enumerate(levels)}
-    texts = cells.cast(pl.String).str.to_lowercase()
-    return texts.replace_strict(codes, default=None, return_dtype=pl.Float32)
+def encode(table: Any, features: Sequence[Feature]) -> FeatureMatrix:
+    """The matrix. A level that training never listed is missing, and so is a feature that `table` lacks."""
+    values = values_of(table, features)
+    present = np.array([each.name in values for each in features], bool)
+    given = values.X[:, np.array([values.places[each.name] for each in compress(features, present)], int)]
+    entries, absent = np.zeros(len(features), int), np.full(len(features), np.nan, np.float32)
+    entries[present], absent[present] = given.entries, given.absent
+    with np.errstate(over="ignore"):
+        stored = compressed(given.stored.data.astype(np.float32), given.stored.indices, entries, len(values))
+    for place, feature in enumerate(features):
+        if (texts := values.levels.get(feature.name)) and texts != feature.levels:
+            codes = np.append(_codes(texts, feature), np.nan)
+            for cells in (stored.data[slice(*stored.indptr[place : place + 2])], absent[place : place + 1]):
+                cells[:] = codes[np.nan_to_num(cells, nan=-1).astype(int)]
+    for cells in (stored.data, absent):
+        cells[np.isinf(cells)] = np.nan
+    return FeatureMatrix(stored, absent).pruned()
 
 
-def _codes(column: pl.Expr, feature: Feature) -> pl.Expr:
-    if feature.levels is not None:
-        column = column.cast(pl.String).cast(pl.Enum(feature.levels), strict=False).to_physical()
-    return column.cast(pl.Float32, strict=False)
+def _codes(texts: list[str], feature: Feature) -> np.ndarray:
+    """What each text stands for: a level's code, failing that in another letter case, or a number."""
+    if feature.levels is None:
+        numbers = pl.Series(texts).cast(pl.Float32, strict=False)
+        if numbers.has_nulls():
+            raise InputError(f"The feature '{feature.name}' is a number, but was given as text.")
+        return numbers.to_numpy()
+    exact = {level: code for code, level in enumerate(feature.levels)}
+    lowered = {level.lower(): code for level, code in exact.items()}
+    return np.array([exact.get(text, lowered.get(text.lower(), np.nan)) for text in texts])

@@ -11,6 +11,7 @@ from immunolake.modeling.ehr.people import Window, assemble
 from immunolake.modeling.ehr.tables import EHR_TABLES
 from immunolake.modeling.estimators.risk.codebook import describe
 from immunolake.modeling.result_rows import ResultRows
+from immunolake.warehouse.features.values import FeatureValues
 
 WINDOW = Window(1, 365, 365)
 
@@ -78,6 +79,7 @@ def censored(cohort, days):
 
 
 def study_of(cohort, values, dictionary, notices=None):
+    values = FeatureValues.of_frame(values)
     features = describe(values, dictionary, cohort.filter("sequenced")["person_id"])
     people = assemble(cohort, values, features, WINDOW).in_folds(WINDOW, 3, 0)
     return Study(people, {}, WINDOW, 0, ([] if notices is None else notices).append, open_cohort=cohort)

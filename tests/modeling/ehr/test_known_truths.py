@@ -42,7 +42,7 @@ def frail_or_leaving(n=3000):
 def test_risks_and_auc_are_right_where_people_die_and_leave(name):
     study, case = frail_or_leaving()
     scored = arrays.nested_scores(study, ESTIMATORS[name])
-    for kind in (study.people.X == 1).T:
+    for kind in (np.asarray(study.people.X) == 1).T:
         assert scored.risk[kind].mean() == pytest.approx(case[kind].mean(), abs=0.035)
     [found] = scored.metrics(names=["auc"], replicates=0)
     assert found["value"] == pytest.approx(auc(case, scored.risk), abs=0.025)
@@ -52,7 +52,7 @@ def test_a_stored_cox_model_keeps_its_hazard_of_death(tmp_path):
     study, _ = frail_or_leaving(600)
     trained, found = train(train_cox, study, CoxOptions())
     save_model(tmp_path, "coxph", {"parts": trained.state, "spec": {}})
-    scores = load(tmp_path).score(pl.DataFrame(study.people.X, ["x0", "x1"]))["score"]
+    scores = load(tmp_path).score(pl.DataFrame(np.asarray(study.people.X), ["x0", "x1"]))["score"]
     assert scores.to_list() == found["predictions"].filter(evaluation="training")["score"].to_list()
     assert "paper_protocol" not in found["metrics"]["evaluation"]
 
