@@ -14,6 +14,7 @@ from immunolake.modeling.validation.folds import assign_folds, held_out
 from immunolake.modeling.validation.metrics import auc
 from immunolake.simulate.ehr import EhrTruth
 from immunolake.warehouse.features.load import load_features
+from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.store.runner import run_steps
 from immunolake.warehouse.store.store import Store
 
@@ -100,9 +101,9 @@ def _coverage(ratios: pl.DataFrame, truth: EhrTruth) -> float:
 
 
 def _shuffled(found: dict[str, pl.DataFrame], rows: pl.DataFrame, seed: int) -> float:
-    values = found["features"].join(rows.select("person_id"), "person_id", "semi")
+    values = FeatureValues.of_frame(found["features"].join(rows.select("person_id"), "person_id", "semi"))
     dictionary = found["dictionary"].filter(pl.col("source") != "genotypes").to_dicts()
-    features = describe(values, dictionary, values["person_id"])
+    features = describe(values, dictionary, rows["person_id"])
     X, y = encode(values, features), np.random.default_rng(seed).permutation(rows["y"].to_numpy())
     risk = np.empty(len(y))
     for out in held_out(assign_folds(y, 5, seed)):

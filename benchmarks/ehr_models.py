@@ -19,13 +19,12 @@ from immunolake.modeling.ehr.nested import Nested
 from immunolake.modeling.ehr.people import People, Window, assemble
 from immunolake.modeling.estimators.risk import boosting
 from immunolake.modeling.estimators.risk.boosted import BoostedRisk
-from immunolake.modeling.estimators.risk.classifier import balance
 from immunolake.modeling.estimators.risk.codebook import describe
 from immunolake.modeling.estimators.risk.covariates import Covariates
 from immunolake.modeling.estimators.risk.partial_likelihood import RiskSets, maximise
 from immunolake.modeling.result_rows import ResultRows
 from immunolake.modeling.validation.parallel import fit_all
-from immunolake.warehouse.features.load import load_features
+from immunolake.warehouse.features.load import load_values
 from immunolake.warehouse.store.runner import run_steps
 from immunolake.warehouse.store.store import Store
 
@@ -38,7 +37,7 @@ def all_models(root: str) -> float:
 
 def _people(root: str) -> People:
     with Store(Path(root)).connect() as db:
-        cohort, values = with_subgroups(db, db.sql("FROM cohorts.axspa").pl()), load_features(db, "axspa")
+        cohort, values = with_subgroups(db, db.sql("FROM cohorts.axspa").pl()), load_values(db, "axspa")
         dictionary = db.sql("FROM meta.features").pl().to_dicts()
     features = describe(values, dictionary, cohort.filter("sequenced")["person_id"])
     window = Window(1, 1825, 1825)
@@ -69,20 +68,17 @@ def xgboost_alone(root: str, inputs: str) -> float:
         rows = weight > 0
         stages = eliminate(model, X[rows], y[rows], weight[rows], X, counts)
         explained = {tuple(stage.columns): name != "gain" for name in METHODS[::-1] for stage in stages[name]}
-        jobs.append((model, X[rows], y[rows], balance(y[rows], weight[rows]), explained))
+        jobs.append((model, model.training(X[rows], y[rows], weight[rows]), explained))
 
     def replay(job: tuple) -> None:
-        model, X, y, weight, explained = job
-        sample = X[ranking_rows(y)]
-        for columns, needs_shap in explained.items():
-            booster = model.booster_
+        model, training, explained = job
+        sample = training.X[ranking_rows(training.y)]
+        for kept, needs_shap in explained.items():
+            columns, booster = np.array(kept), model.booster_
             if len(columns) < len(model.columns_):
-                data = boosting.matrix(X, model.features_, np.array(columns), y, weight)
-                booster = boosting.train(data, boosting.parameters(model.depth_, y, 0), model.rounds_)
+                booster = training.train(columns, model.depth_, model.rounds_)
             if needs_shap:
-                booster.predict(
-                    boosting.matrix(sample, model.features_, np.array(columns)), pred_contribs=True
-                )
+                boosting.shap_values(booster, training.reading.matrix(sample[:, columns], columns))
 
     started = time.perf_counter()
     fit_all(replay, jobs, matrix_bytes=X.nbytes)

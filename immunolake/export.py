@@ -1,6 +1,9 @@
-"""A study's published features as one wide table, and as files for other tools."""
+"""A study's published features as one table, and as files for other tools."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import duckdb
 import polars as pl
@@ -8,13 +11,15 @@ import polars as pl
 from immunolake.outputs import require_free
 from immunolake.scoring import is_ehr
 from immunolake.warehouse import sql
-from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.errors import ConfigError, choices
 from immunolake.warehouse.feature_sets.tables import SetFacts
-from immunolake.warehouse.output import write_frame
+from immunolake.warehouse.output import write_frames
 from immunolake.warehouse.store import disk
 from immunolake.warehouse.store.store import Store
 from immunolake.warehouse.store.version import Version
+
+if TYPE_CHECKING:
+    from immunolake.warehouse.features.values import FeatureValues
 
 
 def find_features(store: Store, study: str) -> Version:
@@ -36,25 +41,31 @@ def is_set(version: Version) -> bool:
     return bool(SetFacts.of(version).snapshots)
 
 
-def stored_features(db: duckdb.DuckDBPyConnection, name: str, version: Version, *, ehr: bool) -> pl.DataFrame:
-    """A study's features with their labels, or all the snapshots of a feature set."""
-    if not is_set(version):
-        return labelled_features(db, name, ehr=ehr)
+def stored_values(db: duckdb.DuckDBPyConnection, name: str, version: Version) -> FeatureValues:
+    """All the snapshots of a feature set, or an EHR study's features with its cohort's columns as `entries`."""
     from immunolake.warehouse.feature_sets.load import load_set
+    from immunolake.warehouse.features.load import load_values
 
-    return load_set(db, name, sum(each.people for each in SetFacts.of(version).snapshots.values()))
+    if is_set(version):
+        return load_set(db, name)
+    cohort = db.sql(f"FROM {sql.qualified(f'cohorts.{name}')} ORDER BY person_id, index_date").pl()
+    return replace(load_values(db, name), entries=cohort)
 
 
-def labelled_features(db: duckdb.DuckDBPyConnection, study: str, *, ehr: bool) -> pl.DataFrame:
-    """A row for each entry or sample: ids, the cohort's columns or the class, then a column for each feature."""
-    if not ehr:
-        from immunolake.genomics.expression.export import study_frame
+def _parts(
+    store: Store, db: duckdb.DuckDBPyConnection, name: str, version: Version
+) -> Iterator[pl.DataFrame]:
+    """A column for each feature or, where that would be vast, a row for each value."""
+    from immunolake.warehouse.features.load import shapes_of
 
-        return study_frame(db, study)
-    from immunolake.warehouse.features.load import load_features
-
-    cohort = db.sql(f"FROM {sql.qualified(f'cohorts.{study}')} ORDER BY person_id, index_date").pl()
-    return cohort.join(load_features(db, study), ENTRY, maintain_order="left", suffix="_feature")
+    values = stored_values(db, name, version)
+    if not values.is_vast:
+        return values.frames()
+    store.notify(
+        f"{name} has {len(values.names):,} features, so the file has a row for each entry and feature with a "
+        "value. Where there is no row, a feature has its `if_absent`: 0, or missing."
+    )
+    return values.long_frames({shape.name for shape in shapes_of(db, name) if shape.zero_when_absent})
 
 
 def export_study(store: Store, study: str, form: str, output: Path | None) -> Path:
@@ -79,10 +90,13 @@ def export_study(store: Store, study: str, form: str, output: Path | None) -> Pa
             export_meds(db, study, path)
             return path
         with disk.replacing(path) as draft:
-            if form == "anndata":
-                from immunolake.genomics.expression.export import export_anndata
-
-                export_anndata(db, study, draft)
+            if ehr:
+                write_frames(_parts(store, db, study, version), form, draft)
             else:
-                write_frame(stored_features(db, study, version, ehr=ehr), form, draft)
+                from immunolake.genomics.expression.export import export_anndata, study_frame
+
+                if form == "anndata":
+                    export_anndata(db, study, draft)
+                else:
+                    write_frames([study_frame(db, study)], form, draft)
     return path

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from immunolake import scoring
-from immunolake.export import find_features, is_set, stored_features
+from immunolake.export import find_features, is_set, stored_values
 from immunolake.scoring import Location
 from immunolake.warehouse.errors import ConfigError, ImmunolakeError, choices
 from immunolake.warehouse.query import selecting
@@ -19,7 +19,7 @@ Form = Literal["polars", "pandas", "arrow"]
 _FORMS = {"polars": lambda frame: frame, "pandas": pl.DataFrame.to_pandas, "arrow": pl.DataFrame.to_arrow}
 
 
-def _as(form: Form, frame: pl.DataFrame) -> Any:
+def _as(form: str, frame: pl.DataFrame) -> Any:
     if form not in _FORMS:
         raise ConfigError(f"Unknown form '{form}'. {choices(form, _FORMS)}")
     return _FORMS[form](frame)  # type: ignore[operator]
@@ -57,28 +57,37 @@ class Project:
         with selecting(self._store, query, release) as (db, checked):
             return _as(form, db.sql(checked).pl())
 
-    def features(self, study: str, *, people: Any = None, form: Form = "polars") -> Any:
+    def features(self, study: str, *, people: Any = None, form: Form | Literal["sparse"] = "polars") -> Any:
         """A study's features with their labels, or a feature set's snapshots, with one column for each feature.
 
         `people`, a data frame or file of `person_id` and `index_date`, gives an EHR study's features for any
-        people of the extract at any dates instead.
+        people of the extract at any dates instead. The form `sparse` is a pandas frame with sparse columns.
         """
         version = find_features(self._store, study)
-        ehr = scoring.is_ehr(self._store, version)
         with self._store.connect(version) as db:
+            if not scoring.is_ehr(self._store, version):
+                from immunolake.genomics.expression.export import study_frame
+
+                if people is not None:
+                    raise ConfigError(f"{study} is an expression study, and has no features at dates.")
+                return _as(form, study_frame(db, study))
             if people is None:
-                return _as(form, stored_features(db, study, version, ehr=ehr))
-            if is_set(version):
+                values = stored_values(db, study, version)
+            elif is_set(version):
                 raise ConfigError(
                     f"{study} is a feature set, which has its own people and dates. Leave out `people`."
                 )
-            if not ehr:
-                raise ConfigError(f"{study} is an expression study, and has no features at dates.")
-            from immunolake.modeling.ehr.extracts import frozen_features
-            from immunolake.warehouse.features.spec import SpecFacts
+            else:
+                from immunolake.modeling.ehr.extracts import frozen_features
+                from immunolake.warehouse.features.spec import SpecFacts
 
-            spec, dated = SpecFacts.of(version).spec, scoring.people_table(self._store, people)
-            return _as(form, frozen_features(db, spec, dated, self.root, self._store.notify))
+                spec, dated = SpecFacts.of(version).spec, scoring.people_table(self._store, people)
+                values = frozen_features(db, spec, dated, self.root, self._store.notify)
+            query = "SELECT feature FROM meta.features WHERE study = ? AND kind = 'flag'"
+            flags = {name for (name,) in db.execute(query, [study]).fetchall()}
+        if form == "sparse" or (form == "pandas" and values.is_vast):
+            return values.sparse_frame()
+        return _as(form, values.frame(packed=flags if values.is_vast else ()))
 
     def model(self, study: str, model: str | None = None, *, version: str | None = None) -> Any:
         """A stored model, by default the study's first as it is published. `score` and `explain` take features."""

@@ -16,6 +16,8 @@ from immunolake.genomics.variants.regions import Interval, marker_id, merged, re
 from immunolake.genomics.variants.scores.staging import freeze_score, score_values
 from immunolake.genomics.variants.site_matching import matched
 from immunolake.genomics.variants.stored_calls import StoredSite, samples_of, stored_sites
+from immunolake.warehouse import resources
+from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import ConfigError, InputError
 from immunolake.warehouse.features.genotype_settings import GenotypeFeature
 
@@ -60,7 +62,10 @@ def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFea
 def genotype_features(
     db: duckdb.DuckDBPyConnection, spec: Spec, person_ids: Sequence[int] | np.ndarray | pl.Series
 ) -> pl.DataFrame:
-    """`person_id` and the features of `spec`, in the given order; NULL for someone with no sample."""
+    """`person_id` and the features of `spec`, in the given order; NULL for someone with no sample.
+
+    A genotype's column is an Enum, which takes a byte for each call.
+    """
     samples = samples_of(db, person_ids)
     sites = frozen_sites(db, spec, samples)
     columns = [samples["person_id"]]
@@ -70,7 +75,7 @@ def genotype_features(
                 columns.append(pl.Series(name, site.dosages[allele], nan_to_null=True))
                 continue
             if allele is None:
-                values = pl.Series(name, site.genotypes, pl.String)
+                values = pl.Series(name, site.genotypes, pl.Enum(sorted(set(filter(None, site.genotypes)))))
             else:
                 copies = [text.split("/").count(allele) if text else None for text in site.genotypes]
                 values = pl.Series(name, copies, pl.Float64)
@@ -140,12 +145,23 @@ def sequenced_people(db: duckdb.DuckDBPyConnection) -> pl.DataFrame:
 
 def frozen_sites(db: duckdb.DuckDBPyConnection, spec: Spec, samples: pl.DataFrame) -> list[StoredSite]:
     """The calls of `samples` at each site of `spec`. A site that the file lacks is missing for everyone."""
+    resources.require(
+        len(samples) * sum(map(_bytes_for_a_call, spec["sites"])),
+        f"Reading {len(spec['sites']):,} sites of {safe_count(len(samples))} people as features",
+        "name smaller regions under features.genotypes, or a polygenic score",
+    )
     nobody = np.zeros(len(samples), np.uint16)
     return [
         matched(site["ref"], site["alleles"], candidates)
         or StoredSite(site["chrom"], site["pos"], site["ref"], site["alleles"], [None], [None], nobody)
         for site, candidates in zip(spec["sites"], _candidates(db, spec, samples), strict=True)
     ]
+
+
+def _bytes_for_a_call(site: dict[str, Any]) -> int:
+    """Its code, any dosages and its features, twice over: the other half of the limit is DuckDB's."""
+    features = sum(2 if allele is None else 8 for _, allele in _site_features(site))
+    return 2 * (2 + features + 8 * len(site["alleles"]) * site.get("imputed", False))
 
 
 def _candidates(db: duckdb.DuckDBPyConnection, spec: Spec, samples: pl.DataFrame) -> list[list[StoredSite]]:

@@ -3,10 +3,12 @@
 The sign of one feature's SHAP value is a classifier of its own. Its AUC, or its recall, ranks the feature.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from xgboost import Booster
 
 from immunolake.modeling.estimators.risk import boosting
 from immunolake.modeling.estimators.risk.boosted import BoostedRisk
@@ -22,14 +24,6 @@ class Stage(NamedTuple):
 
     columns: np.ndarray
     margin: np.ndarray
-
-
-class _Refit(NamedTuple):
-    margin: np.ndarray
-    orders: dict[str, np.ndarray]
-    """Its columns by each method, the best first."""
-    needed: int
-    """With this many of them, it stays as it is."""
 
 
 def sizes(features: int) -> list[int]:
@@ -71,24 +65,26 @@ def eliminate(
     sample, reading = X[ranked], training.reading
 
     @cache
-    def refit(kept: tuple[int, ...]) -> _Refit:
+    def refit(kept: tuple[int, ...]) -> tuple[Booster, np.ndarray]:
         columns, booster = np.array(kept), model.booster_
         if len(columns) < len(model.columns_):
             most = _ROUNDS_PER_FEATURE * (len(columns) + 1) if training.large else model.rounds_
             booster = training.train(columns, model.depth_, min(model.rounds_, most))
-        shap = boosting.shap_values(booster, reading.matrix(sample[:, columns], columns))
-        merit = sign_metrics(shap[:, :-1], y[ranked], weight[ranked]) | {"gain": boosting.gains(booster)}
-        idle = (merit["gain"] == 0) & training.large
-        orders = {method: columns[np.lexsort((-merit["gain"], -merit[method], idle))] for method in METHODS}
-        margin = boosting.margin(booster, reading.matrix(scored[:, columns], columns))
-        return _Refit(margin, orders, int((~idle).sum()))
+        return booster, boosting.margin(booster, reading.matrix(scored[:, columns], columns))
 
-    stages: dict[str, list[Stage]] = {method: [] for method in METHODS}
-    for method in METHODS:
-        last = refit(tuple(model.columns_.tolist()))
+    @cache
+    def signs(kept: tuple[int, ...]) -> dict[str, np.ndarray]:
+        shap = boosting.shap_values(refit(kept)[0], reading.matrix(sample[:, list(kept)], np.array(kept)))
+        return sign_metrics(shap[:, :-1], y[ranked], weight[ranked])
+
+    def path(method: str) -> Iterator[Stage]:
+        kept = tuple(model.columns_.tolist())
         for count in counts:
-            columns = np.sort(last.orders[method][:count])
-            if count < last.needed:
-                last = refit(tuple(columns.tolist()))
-            stages[method].append(Stage(columns, last.margin))
-    return stages
+            gain = boosting.gains(refit(kept)[0])
+            merit, idle = gain if method == "gain" else signs(kept)[method], (gain == 0) & training.large
+            columns = np.sort(np.array(kept)[np.lexsort((-gain, -merit, idle))[:count]])
+            if count < (~idle).sum():
+                kept = tuple(columns.tolist())
+            yield Stage(columns, refit(kept)[1])
+
+    return {method: list(path(method)) for method in METHODS}

@@ -20,11 +20,15 @@ from immunolake.modeling.estimators.risk.classifier import (
     calibrate,
     inner_folds,
 )
-from immunolake.modeling.estimators.risk.codebook import Feature
+from immunolake.modeling.estimators.risk.codebook import Feature, Rows
 from immunolake.modeling.result_rows import Row
 from immunolake.modeling.validation.metrics import best_threshold
+from immunolake.warehouse import resources
+from immunolake.warehouse.feature_tables import WIDE_LIMIT
+from immunolake.warehouse.features.matrix import FeatureMatrix
 
 _SUREST = 1e-7
+_BYTES_FOR_A_CELL = 32  # ours and the copy that an estimator makes, in each of two folds at once
 
 
 class OwnClassifier(RiskClassifier):
@@ -35,7 +39,7 @@ class OwnClassifier(RiskClassifier):
 
     def fit(
         self,
-        X: np.ndarray,
+        X: Rows,
         y: np.ndarray,
         sample_weight: np.ndarray | None = None,
         groups: np.ndarray | None = None,
@@ -52,7 +56,7 @@ class OwnClassifier(RiskClassifier):
             self.calibration_ = calibrate(y, held_out, weight)
         return self
 
-    def margin(self, X: np.ndarray) -> np.ndarray:
+    def margin(self, X: FeatureMatrix) -> np.ndarray:
         """The estimator's log odds, or its decision function."""
         return self.fitted_.margin(X)
 
@@ -60,21 +64,38 @@ class OwnClassifier(RiskClassifier):
 class _Fitted:
     """One fit. A bare estimator that takes no missing value gets the medians of its own training rows."""
 
-    def __init__(self, given: OwnClassifier, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
+    def __init__(self, given: OwnClassifier, X: FeatureMatrix, y: np.ndarray, weight: np.ndarray) -> None:
         self._features, estimator = given.features, clone(given.estimator)
-        frame = _frame(X, self._features)
-        handles_gaps = isinstance(estimator, Pipeline) or get_tags(estimator).input_tags.allow_nan
-        self._medians = {} if handles_gaps else frame.median().fillna(0)
+        tags, (design, _) = get_tags(estimator).input_tags, _design(X, self._features)
+        self._sparse = tags.sparse and X.shape[1] > WIDE_LIMIT
+        self._fill = np.full(design.shape[1], np.nan, np.float32)
+        if not (isinstance(estimator, Pipeline) or tags.allow_nan):
+            self._fill[:] = 0
+            known = len(X) - design.missing()
+            for column in np.flatnonzero((known > 0) & (2 * design.count(0) <= known)).tolist():
+                self._fill[column] = np.nanmedian(design[:, column])
         weights = dict.fromkeys(_weight_keys(estimator), weight)
-        self._estimator = estimator.fit(frame.fillna(self._medians), y.astype(int), **weights)
+        self._estimator = estimator.fit(self._table(X), y.astype(int), **weights)
 
-    def margin(self, X: np.ndarray) -> np.ndarray:
-        frame = _frame(X, self._features).fillna(self._medians)
+    def _table(self, X: FeatureMatrix) -> Any:
+        """A pandas frame, or for a wide study a SciPy matrix, in which a missing value is an entry of NaN."""
+        design, names = _design(X, self._features)
+        design = design.filled(self._fill)
+        dense = (design.absent != 0).sum() if self._sparse else len(names)
+        resources.require(
+            _BYTES_FOR_A_CELL * len(X) * dense, f"The estimator's table of {len(names):,} columns"
+        )
+        if self._sparse:
+            return design.with_absent(np.zeros(len(names))).stored.tocsr().astype(float)
+        return pd.DataFrame(np.asarray(design, float), columns=names, copy=False)
+
+    def margin(self, X: FeatureMatrix) -> np.ndarray:
+        table = self._table(X)
         if hasattr(self._estimator, "predict_proba"):
             return logit(
-                np.clip(self._estimator.predict_proba(frame)[:, 1].astype(float), _SUREST, 1 - _SUREST)
+                np.clip(self._estimator.predict_proba(table)[:, 1].astype(float), _SUREST, 1 - _SUREST)
             )
-        return self._estimator.decision_function(frame)
+        return self._estimator.decision_function(table)
 
 
 def _weight_keys(estimator: Any) -> list[str]:
@@ -85,17 +106,18 @@ def _weight_keys(estimator: Any) -> list[str]:
     return ["sample_weight"] if has_fit_parameter(estimator, "sample_weight") else []
 
 
-def _frame(X: np.ndarray, features: list[Feature]) -> pd.DataFrame:
+def _design(X: FeatureMatrix, features: list[Feature]) -> tuple[FeatureMatrix, list[str]]:
     """A column for each number, and one of 0 and 1 for each level of a category, such as `sex=female`."""
-    columns = {}
-    for column, feature in zip(np.asarray(X).T, features, strict=True):
+    parts, order, names, added = [X], [], [], X.shape[1]
+    for column, feature in enumerate(features):
         if feature.levels is None:
-            columns[feature.name] = column.astype(float)
+            order.append(column)
+            names.append(feature.name)
         else:
-            columns |= {
-                f"{feature.name}={level}": 1.0 * (column == n) for n, level in enumerate(feature.levels)
-            }
-    return pd.DataFrame(columns)
+            parts.append(FeatureMatrix.of(X[:, column][:, None] == np.arange(len(feature.levels))))
+            order += range(added, added := added + len(feature.levels))
+            names += [f"{feature.name}={level}" for level in feature.levels]
+    return FeatureMatrix.beside(parts)[:, order], names
 
 
 def evaluate_own(study: Study, estimator: Any) -> list[Row]:

@@ -9,7 +9,8 @@ import polars as pl
 
 from immunolake.genomics.expression.facts import StudyFacts
 from immunolake.genomics.interpretation.facts import InterpretationFacts
-from immunolake.warehouse.features.load import load_features
+from immunolake.warehouse.features.load import load_values
+from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.sql import identifier, qualified
 from immunolake.warehouse.store.version import Version
 from immunolake.warehouse.tables import Table
@@ -25,9 +26,9 @@ class Published:
         self._read: dict[str, pl.DataFrame] = {}
 
     @cached_property
-    def people(self) -> pl.DataFrame:
+    def people(self) -> FeatureValues:
         """An EHR study's features, by person_id and index_date."""
-        return load_features(self.db, self.study)
+        return load_values(self.db, self.study)
 
     def has(self, table: Table) -> bool:
         """Whether any step wrote the table."""

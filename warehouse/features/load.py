@@ -38,7 +38,7 @@ def shapes_of(db: DuckDBPyConnection, study: str) -> list[Shape]:
 def read_features(
     db: DuckDBPyConnection, table: str, entries: pl.DataFrame, shapes: Sequence[Shape]
 ) -> FeatureValues:
-    """From a table that is laid out as features.<study>, and whose `entries` are given in order."""
+    """From a table that is laid out as features.<study>, and whose `entries` are given in any order."""
     columns = db.sql(f"FROM {table}").columns
     # A store of format 1 has one entry for each person, and no index_date beside its features.
     keys = [key for key in ENTRY if key in columns]
@@ -57,5 +57,9 @@ def _wide_columns(
 ) -> Iterator[pl.Series]:
     for some in batched(names, max(1, _CELLS_AT_ONCE // max(len(keys), 1)), strict=False):
         block = db.sql(f"SELECT {', '.join(map(identifier, [*keys.columns, *some]))} FROM {table}").pl()
-        ordered = block if block[keys.columns].equals(keys) else block.sort(keys.columns)
+        ordered = (
+            block
+            if block[keys.columns].equals(keys)
+            else keys.join(block, keys.columns, maintain_order="left")
+        )
         yield from ordered.get_columns()[keys.width :]

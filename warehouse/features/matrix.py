@@ -104,10 +104,14 @@ class FeatureMatrix:
         found[filled] = how.reduceat(of_entries, self.stored.indptr[:-1][filled], dtype=kind)
         return found
 
+    def count(self, value: float) -> np.ndarray:
+        """How often each column has a value."""
+        unstored = ~_differ(self.absent, value) * (len(self) - self.entries)
+        return self.reduce(np.add, ~_differ(self.stored.data, value)).astype(int) + unstored
+
     def missing(self) -> np.ndarray:
         """How many of each column's values are."""
-        unstored = np.isnan(self.absent) * (len(self) - self.entries)
-        return self.reduce(np.add, np.isnan(self.stored.data)).astype(int) + unstored
+        return self.count(np.nan)
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """Each column's least and greatest value, or NaN where all are missing."""
@@ -152,7 +156,7 @@ def compressed(values: np.ndarray, rows: np.ndarray, entries: np.ndarray, height
     return sparse.csc_array((values, rows, starts), shape=(height, len(entries)))
 
 
-def _differ(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _differ(values: np.ndarray, others: np.ndarray | float) -> np.ndarray:
     return (values != others) & ~(np.isnan(values) & np.isnan(others))
 
 

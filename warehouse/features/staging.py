@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from immunolake.warehouse.sql import literal, qualified
 from immunolake.warehouse.store.build import Build
 from immunolake.warehouse.tables import Table
 
+_ROWS_AT_ONCE = 1_000_000
 _INPUTS = {"lab_units": tables.LAB_UNITS, "covariates": tables.COVARIATES}
 
 
@@ -95,10 +97,13 @@ def write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame, par
 def _write_long(build: Build, table: Table, spec: Spec, others: pl.DataFrame) -> None:
     names = inline("slot INTEGER, feature VARCHAR", enumerate(each.name for each in spec.features))
     build.write(table, f"FROM {extraction.VALUES} JOIN given_people USING (place) JOIN {names} USING (slot)")
-    for column, kind in (("value", pl.Float64), ("category", pl.String)):
-        if on := [name for name, dtype in others.schema.items() if dtype == kind]:
-            rows = others.unpivot(on, index=ENTRY, variable_name="feature", value_name=column)
-            build.write(table, rows.drop_nulls())
+    step = max(1, _ROWS_AT_ONCE // max(len(others), 1))
+    for column, kind, given in (("value", pl.Float64, pl.Float64), ("category", pl.String, pl.Enum)):
+        for some in batched((each for each in others if each.dtype == given), step, strict=False):
+            block = others.select(ENTRY).hstack([each.cast(kind) for each in some])
+            build.write(
+                table, block.unpivot(index=ENTRY, variable_name="feature", value_name=column).drop_nulls()
+            )
 
 
 def _publish_routes(build: Build, study: str, spec: Spec, inputs: dict[str, pl.DataFrame]) -> None:

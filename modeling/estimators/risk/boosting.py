@@ -51,8 +51,7 @@ class Training:
         self._smaller = int(min(y.sum(), (~y).sum()))
         self._weight = self.balanced
         if self.large:
-            zeros = X.reduce(np.add, X.stored.data == 0) + (X.absent == 0) * (len(X) - X.entries)
-            implicit = (zeros > len(X) / 2) & (X.missing() == 0) & ~self.reading.categorical
+            implicit = (X.count(0) > len(X) / 2) & (X.missing() == 0) & ~self.reading.categorical
             self.reading = self.reading._replace(implicit=implicit)
             self.X = X.with_absent(np.where(implicit, 0, X.absent))
             self._weight = balance(y, weight * self._sampled(weight > 0))

@@ -11,7 +11,7 @@ from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import NOTHING, significant
 from immunolake.modeling.tables import SIGNATURES
 from immunolake.warehouse.cohorts.staging import CohortFacts
-from immunolake.warehouse.cohorts.tables import ATTRITION, ENTRY
+from immunolake.warehouse.cohorts.tables import ATTRITION
 from immunolake.warehouse.disclosure import SMALL, WITHHELD, is_small, safe_count, safe_share
 from immunolake.warehouse.feature_tables import FEATURES
 from immunolake.warehouse.sql import qualified
@@ -59,10 +59,9 @@ def feature_names(published: Published) -> dict[str, str]:
 
 def rare_flags(published: Published) -> list[str]:
     """Flags that few people have, or few lack. To name one beside the outcome would tell theirs."""
-    flags = published.rows(FEATURES, kind="flag")["feature"]
-    return [
-        name for name in flags if any(is_small((published.people[name] == side).sum()) for side in (0, 1))
-    ]
+    values, flags = published.people, published.rows(FEATURES, kind="flag")["feature"]
+    sides = [values.X.count(side) for side in (0, 1)]
+    return [name for name in flags if any(is_small(side[values.places[name]]) for side in sides)]
 
 
 def _left(removed: int | None) -> str:
@@ -76,7 +75,7 @@ def _baseline(published: Published, cohort: pl.DataFrame) -> Grid:
     basic = [name for name, row in about.items() if row["source"] == "demographics"]
     unlisted = {*basic, *rare_flags(published)}
     leading = [name for name in ranked if name in about and name not in unlisted][:LEADING_FEATURES]
-    features = cohort.select(ENTRY).join(published.people, on=ENTRY, how="left", maintain_order="left")
+    features = published.people.at(cohort)
     members = {name: cohort["label"].eq_missing(label) for label, name in GROUPS.items()}
     members = {name: member for name, member in members.items() if member.any()}
     names = feature_names(published)
