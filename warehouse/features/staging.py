@@ -98,8 +98,9 @@ def _write_long(build: Build, table: Table, spec: Spec, others: pl.DataFrame) ->
     names = inline("slot INTEGER, feature VARCHAR", enumerate(each.name for each in spec.features))
     build.write(table, f"FROM {extraction.VALUES} JOIN given_people USING (place) JOIN {names} USING (slot)")
     step = max(1, _ROWS_AT_ONCE // max(len(others), 1))
-    for column, kind, given in (("value", pl.Float64, pl.Float64), ("category", pl.String, pl.Enum)):
-        for some in batched((each for each in others if each.dtype == given), step, strict=False):
+    for column, kind in (("value", pl.Float64), ("category", pl.String)):
+        own = [each for each in others.drop(ENTRY) if each.dtype.is_numeric() == kind.is_numeric()]
+        for some in batched(own, step, strict=False):
             block = others.select(ENTRY).hstack([each.cast(kind) for each in some])
             build.write(
                 table, block.unpivot(index=ENTRY, variable_name="feature", value_name=column).drop_nulls()

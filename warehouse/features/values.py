@@ -41,7 +41,7 @@ class FeatureValues:
     @classmethod
     def of_frame(cls, frame: pl.DataFrame) -> FeatureValues:
         """From a column for each feature, beside any of person_id and index_date."""
-        entries = pl.DataFrame([frame[key] for key in ENTRY if key in frame], height=frame.height)
+        entries = pl.DataFrame([frame[key] for key in ENTRY if key in frame] or None, height=frame.height)
         return cls.of_columns(entries, (column for column in frame if column.name not in ENTRY))
 
     @classmethod

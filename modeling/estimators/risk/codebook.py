@@ -91,7 +91,7 @@ def values_of(table: Any, features: Sequence[Feature]) -> FeatureValues:
             cells = cells.sparse.to_dense()
         return pl.Series(name, cells).cast(pl.String) if text else pl.Series(name, cells)
 
-    entries = pl.DataFrame([column(key) for key in ENTRY if key in present], height=len(table))
+    entries = pl.DataFrame([column(key) for key in ENTRY if key in present] or None, height=len(table))
     columns = (column(each.name, text=each.levels is not None) for each in features if each.name in present)
     return FeatureValues.of_columns(entries, columns)
 

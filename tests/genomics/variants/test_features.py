@@ -128,7 +128,7 @@ def test_allotypes_need_phase_only_with_two_heterozygous_sites(tmp_path):
 def test_the_simulators_truth_comes_back(simulated):
     _, truth, db = simulated
     spec = features.freeze_genotypes(db, [ALLOTYPES, "ERAP1", "HLA-B27", "ancestry"])
-    frame = features.genotype_features(db, spec, np.arange(1, 701))
+    frame = features.genotype_features(db, spec, np.arange(1, 701)).cast({pl.Enum: pl.String})
     copies = frame.select(f"ERAP1_allotype_{number}" for number in range(1, 11)).to_numpy()
     known = ~np.isnan(copies[:, 0])
     assert 560 < known.sum() == known[:600].sum() < 600
