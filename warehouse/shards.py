@@ -14,8 +14,8 @@ from duckdb import DuckDBPyConnection
 class Runner(Protocol):
     """Runs a query on each shard of a connection's tables."""
 
-    def rows(self, query: str, keep_as: str | None = None) -> str:
-        """A query for the rows of all shards. With `keep_as`, each shard also keeps its own under that name."""
+    def rows(self, query: str) -> str:
+        """A query for the rows of all shards."""
 
 
 _runners: dict[DuckDBPyConnection, Runner] = {}
@@ -39,16 +39,3 @@ def are_used(db: DuckDBPyConnection) -> bool:
 def by_person(db: DuckDBPyConnection, query: str) -> str:
     """A query for the same rows, in any order. A group or a distinct value comes once from each shard."""
     return _runners[db].rows(query) if are_used(db) else query
-
-
-def keep_by_person(db: DuckDBPyConnection, name: str, query: str) -> None:
-    """The same as a temporary table, which later marked queries can read even if it has no person_id."""
-    if are_used(db):
-        db.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS {_runners[db].rows(query, name)}")
-    else:
-        db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {query}")
-
-
-def drop_kept(db: DuckDBPyConnection, name: str) -> None:
-    """Free what `keep_by_person` made."""
-    db.execute(f"DROP {'VIEW' if are_used(db) else 'TABLE'} {name}")

@@ -16,6 +16,7 @@ from immunolake.warehouse.cohorts.concept_sets import Resolver
 from immunolake.warehouse.errors import ConfigError
 from immunolake.warehouse.features import extraction
 from immunolake.warehouse.features.demographics import races
+from immunolake.warehouse.features.refresh import Refresh
 from immunolake.warehouse.features.settings import Features
 from immunolake.warehouse.features.spec import Spec, SpecFacts
 from immunolake.warehouse.features.staging import stage_features
@@ -28,7 +29,8 @@ def freeze_features(build: Build, study: str, settings: Features) -> None:
     """Decide a study's columns, and stage them for its cohort."""
     people = build.db.sql(f"FROM {qualified(f'cohorts.{study}')} ORDER BY person_id, index_date").pl()
     spec = replace(SpecFacts.of(build.upstream(f"cohorts/{study}")).spec, settings=settings)
-    spec, inputs = extraction.freeze(Resolver(build.db, build.root, build.notice), spec, people)
+    resolver = Resolver(build.db, build.root, build.notice)
+    spec, inputs = extraction.freeze(resolver, spec, people, Refresh.of(build))
     others = people.select("person_id")
     entries: list[dict[str, Any]] = []
     if settings.genotypes:

@@ -6,6 +6,11 @@ _CUTOFFS = """SELECT person_id, min(cutoff) AS first_cutoff, max(cutoff) FILTER 
     FROM indexed GROUP BY person_id"""
 
 
+def has_repeated_people(db: DuckDBPyConnection) -> bool:
+    """Whether anyone has several cutoffs. Only then does one record bear on whether another decides."""
+    return bool(db.sql("SELECT count(*) > count(DISTINCT person_id) FROM indexed").fetchall()[0][0])
+
+
 def marked(db: DuckDBPyConnection, records: str, subject: str, informative: str = "true") -> str:
     """Each of `records` (person_id, day) once, with `decides` and `member`.
 
@@ -14,7 +19,7 @@ def marked(db: DuckDBPyConnection, records: str, subject: str, informative: str 
     record that an entry of the cohort sees, false for any other that decides, and NULL for the rest.
     """
     joined, until = f"({records}) LEFT JOIN ({_CUTOFFS}) USING (person_id)", "first_cutoff"
-    if db.sql("SELECT count(*) > count(DISTINCT person_id) FROM indexed").fetchall()[0][0]:
+    if has_repeated_people(db):
         joined += f"""LEFT JOIN (
             SELECT earliest.person_id, {subject}, cutoff AS own_cutoff FROM (
                 SELECT person_id, {subject}, min(day) AS day FROM ({records}) WHERE {informative} GROUP BY ALL

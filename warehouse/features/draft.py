@@ -6,6 +6,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from immunolake.warehouse.cohorts.concept_sets import Resolver
+from immunolake.warehouse.features.refresh import Refresh
 from immunolake.warehouse.features.settings import Features
 from immunolake.warehouse.features.spec import LabScale
 
@@ -30,3 +31,4 @@ class Draft:
     labs: dict[int, LabScale] = field(default_factory=dict)
     inputs: dict[str, pl.DataFrame] = field(default_factory=dict)
     """The small tables that the groups' queries read, by name."""
+    refresh: Refresh | None = None

@@ -21,7 +21,8 @@ from immunolake.warehouse.features.covariates import read_covariates
 from immunolake.warehouse.features.draft import Draft
 from immunolake.warehouse.features.groups import define_features, fill_values
 from immunolake.warehouse.features.lab_results import result_dates
-from immunolake.warehouse.features.spec import EDITION, Spec
+from immunolake.warehouse.features.refresh import Refresh
+from immunolake.warehouse.features.spec import EDITION, Query, Spec
 from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.shards import by_person
 
@@ -29,10 +30,12 @@ VALUES = "feature_values"
 """The temporary table that `compute` fills: place, slot, value, category and latest."""
 
 
-def cohort(db: DuckDBPyConnection, spec: Spec) -> tuple[pl.DataFrame, list[Remaining]]:
+def cohort(
+    db: DuckDBPyConnection, spec: Spec, refresh: Refresh | None = None
+) -> tuple[pl.DataFrame, list[Remaining]]:
     """The whole cohort, and how many remain after each criterion."""
     required: dict[str, str] = {
-        name: result_dates(db, spec.settings.labs) if name == "labs" else SURVEY_DATES
+        name: result_dates(db, spec.settings.labs, refresh) if name == "labs" else SURVEY_DATES
         for name in spec.cohort.rules.require
     }
     return select_cohort(db, spec.cohort, required)
@@ -64,7 +67,9 @@ def _local_features(db: DuckDBPyConnection, spec: Spec) -> Spec:
     return replace(spec, features=tuple(features))
 
 
-def freeze(resolver: Resolver, spec: Spec, members: pl.DataFrame) -> tuple[Spec, dict[str, pl.DataFrame]]:
+def freeze(
+    resolver: Resolver, spec: Spec, members: pl.DataFrame, refresh: Refresh | None = None
+) -> tuple[Spec, dict[str, pl.DataFrame]]:
     """Decide the columns and units of a spec that has only a cohort and settings. Also gives the inputs."""
     store_frame(resolver.db, "members", members.select(ENTRY))
     indexed = f"""SELECT person_id, index_date - {spec.settings.gap_days} AS cutoff,
@@ -72,7 +77,7 @@ def freeze(resolver: Resolver, spec: Spec, members: pl.DataFrame) -> tuple[Spec,
         FROM ({index_sql(spec.cohort)})
         LEFT JOIN (SELECT *, true AS member FROM members) USING (person_id, index_date)"""
     resolver.db.execute(f"CREATE OR REPLACE TEMP TABLE indexed AS {by_person(resolver.db, indexed)}")
-    draft = Draft(resolver.db, spec.settings, resolver)
+    draft = Draft(resolver.db, spec.settings, resolver, refresh=refresh)
     spec = replace(spec, features=define_features(draft), labs=draft.labs, edition=EDITION)
     return replace(spec, site_concepts=site_concepts.meanings(resolver.db, spec)), draft.inputs
 
@@ -97,16 +102,21 @@ def read_inputs(db: DuckDBPyConnection, spec: Spec, root: Path) -> dict[str, pl.
 
 
 def compute(
-    db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, inputs: dict[str, pl.DataFrame]
+    db: DuckDBPyConnection,
+    spec: Spec,
+    people: pl.DataFrame,
+    inputs: dict[str, pl.DataFrame],
+    lab_queries: list[Query] | None = None,
 ) -> None:
-    """Fill VALUES. A row of `people` (person_id, index_date) is a place."""
+    """Fill VALUES. A row of `people` (person_id, index_date) is a place. `lab_queries` replace that group's own."""
     asked = people.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("place"), "person_id", "index_date")
     for name, frame in {"people": asked, **inputs}.items():
         store_frame(db, f"given_{name}", frame)
     (ordered,) = db.sql("SELECT current_setting('preserve_insertion_order')").fetchall()[0]
     db.execute("SET preserve_insertion_order = false")
     try:
-        fill_values(db, spec, VALUES, "FROM given_people", {name: f"FROM given_{name}" for name in inputs})
+        given = {name: f"FROM given_{name}" for name in inputs}
+        fill_values(db, spec, VALUES, "FROM given_people", given, lab_queries)
     finally:
         db.execute(f"SET preserve_insertion_order = {ordered}")
 

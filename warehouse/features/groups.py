@@ -25,7 +25,7 @@ from immunolake.warehouse.features import (
 )
 from immunolake.warehouse.features.draft import Draft
 from immunolake.warehouse.features.settings import RESERVED
-from immunolake.warehouse.features.spec import Feature, Procedure, Spec, Summary, inline
+from immunolake.warehouse.features.spec import Feature, Query, Spec, Summary, inline
 from immunolake.warehouse.sql import qualified
 
 GROUPS = (demographics, labs, flags, history, comorbidity, surveys, covariates, user_sql)
@@ -63,24 +63,30 @@ def _typed(query: str) -> str:
         WHERE value IS NOT NULL OR category IS NOT NULL"""
 
 
-def _queries(db: DuckDBPyConnection, spec: Spec) -> list[str | Summary | Procedure]:
-    return [query for group in GROUPS for query in group.queries(db, spec)]
+def _queries(db: DuckDBPyConnection, spec: Spec, lab_queries: list[Query] | None = None) -> list[Query]:
+    given = {labs: lab_queries}
+    return [query for group in GROUPS for query in given.get(group) or group.queries(db, spec)]
 
 
 def fill_values(
-    db: DuckDBPyConnection, spec: Spec, table: str, people: str, inputs: Mapping[str, str]
+    db: DuckDBPyConnection,
+    spec: Spec,
+    table: str,
+    people: str,
+    inputs: Mapping[str, str],
+    lab_queries: list[Query] | None,
 ) -> None:
     """Make a temporary table of values, given a query for place (from 0), person_id and index_date."""
     head = _with(spec, people, inputs)
     db.execute(
         f"CREATE OR REPLACE TEMP TABLE {table} (place INT, slot INT, value DOUBLE, category TEXT, latest DATE)"
     )
-    for query in progress.each("features", _queries(db, spec)):
+    for query in progress.each("features", _queries(db, spec, lab_queries)):
         for part in _parts(db, head, query):
             db.execute(f"INSERT INTO {table} {part}")
 
 
-def _parts(db: DuckDBPyConnection, head: str, query: str | Summary | Procedure) -> Iterator[str]:
+def _parts(db: DuckDBPyConnection, head: str, query: Query) -> Iterator[str]:
     """Queries for a group's values, each of which is run before the next is asked for."""
     if callable(query):  # a user's SQL may compare people, so it is never split
         yield from map(_typed, query(f"{head} FROM asked"))

@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 from immunolake.warehouse.cohorts.atlas import Item
 from immunolake.warehouse.cohorts.concept_sets import among, concept_names, families
 from immunolake.warehouse.features.analytes import ANALYTES, FAR_BELOW_999, can_be_negative, specimen
+from immunolake.warehouse.features.refresh import MEASUREMENTS, Refresh
 from immunolake.warehouse.features.settings import Labs
 from immunolake.warehouse.features.spec import EDITION, Spec
 from immunolake.warehouse.omop.tables import cdm_columns
@@ -59,8 +60,8 @@ def moment(date: str, datetime: str) -> str:
     return f"CASE WHEN {datetime} IS NULL THEN {date}::TIMESTAMP ELSE {date} + {datetime}::TIME END"
 
 
-def results_sql(unsigned: Iterable[int] = (), edition: int = EDITION) -> str:
-    """Every measurement, with at most one of `number`, `answer` (a concept) and `wording`.
+def results_sql(unsigned: Iterable[int] = (), edition: int = EDITION, rows: str | None = None) -> str:
+    """Every measurement, or each of some `rows`, with at most one of `number`, `answer` (a concept) and `wording`.
 
     A negative number is a placeholder in the `unsigned` labs.
     """
@@ -89,13 +90,14 @@ def results_sql(unsigned: Iterable[int] = (), edition: int = EDITION) -> str:
             CASE WHEN {among("operator_concept_id", _LIMIT_OPERATORS)} THEN true
                 WHEN value_source_value IS NULL THEN false
                 ELSE ascii(value_source_value) IN (60, 62, 8804, 8805) END AS bound
-        FROM {cdm_columns("measurement")}
+        FROM {cdm_columns("measurement", rows)}
     )"""
 
 
-def frozen_results(spec: Spec) -> str:
+def frozen_results(spec: Spec, rows: str | None = None) -> str:
     """The same, as a frozen study reads them."""
-    return results_sql([concept for concept, scale in spec.labs.items() if not scale.signed], spec.edition)
+    unsigned = [concept for concept, scale in spec.labs.items() if not scale.signed]
+    return results_sql(unsigned, spec.edition, rows)
 
 
 def wanted_labs(db: DuckDBPyConnection, recorded: set[int], labs: Labs) -> set[int]:
@@ -111,13 +113,18 @@ def wanted_labs(db: DuckDBPyConnection, recorded: set[int], labs: Labs) -> set[i
     return wanted
 
 
-def result_dates(db: DuckDBPyConnection, labs: Labs | None) -> str:
-    """person_id and day of every lab result, of the study's specimens if it names some."""
+def result_dates(db: DuckDBPyConnection, labs: Labs | None, refresh: Refresh | None = None) -> str:
+    """person_id and day of each person's first lab result, of the study's specimens if it names some."""
     rows = db.sql(by_person(db, "SELECT DISTINCT measurement_concept_id FROM omop.measurement")).fetchall()
     recorded = {concept for (concept,) in rows if concept}
     names, wanted = concept_names(db, recorded), "true"
     if labs and labs.specimens:
-        wanted = among("concept_id", wanted_labs(db, recorded, Labs(specimens=labs.specimens)))
-    unsigned = [concept for concept in recorded if not can_be_negative(concept, names.get(concept, ""))]
-    return f"""SELECT person_id, day FROM ({results_sql(unsigned)})
-        WHERE {wanted} AND coalesce(NOT placeholder, answer IS NOT NULL OR wording IS NOT NULL)"""
+        wanted = among("concept_id", sorted(wanted_labs(db, recorded, Labs(specimens=labs.specimens))))
+    unsigned = sorted(concept for concept in recorded if not can_be_negative(concept, names.get(concept, "")))
+    first = "person_id, min(day) AS day"
+
+    def firsts(rows: str) -> str:
+        return f"""SELECT {first} FROM ({results_sql(unsigned, rows=rows)})
+            WHERE {wanted} AND coalesce(NOT placeholder, answer IS NOT NULL OR wording IS NOT NULL) GROUP BY ALL"""
+
+    return refresh.summary("first_results", firsts, first) if refresh else firsts(MEASUREMENTS)

@@ -11,8 +11,9 @@ from duckdb import DuckDBPyConnection
 from immunolake.warehouse.cohorts.concept_sets import among
 from immunolake.warehouse.errors import ConfigError
 from immunolake.warehouse.features.analytes import ANALYTES, can_be_negative, counts_cells, substance
-from immunolake.warehouse.features.deciding import marked
+from immunolake.warehouse.features.deciding import has_repeated_people, marked
 from immunolake.warehouse.features.lab_results import frozen_results, results_sql
+from immunolake.warehouse.features.refresh import MEASUREMENTS, Refresh
 from immunolake.warehouse.features.spec import EDITION, LabScale, Spec
 from immunolake.warehouse.features.unit_spellings import respelled
 from immunolake.warehouse.features.units import UNIT_CONCEPTS, Substance, conversion, parse_unit, unit_text
@@ -54,17 +55,27 @@ class Recorded:
     sentinels: int = 0
 
 
-def tally(db: DuckDBPyConnection) -> None:
+def tally(db: DuckDBPyConnection, refresh: Refresh | None) -> None:
     """Sum up all measurements in one scan, as the table `lab_tally`. Later rows only add spellings to it."""
-    results = marked(db, results_sql(), "concept_id", "NOT placeholder")
-    counts = f"""SELECT concept_id, unit_concept_id, unit_source_value, answer, wording, placeholder, bound,
-            number < 0 AS negative,
-            member, decides, count(*) AS n,
-            sum(CASE WHEN number <> 0 AND decides AND NOT placeholder
-                THEN (log2(abs(number)) * {_STEPS})::INT END) AS magnitude,
-            count(nullif(number, 0)) AS nonzero, min(number) AS least, max(number) AS greatest
-        FROM ({results}) WHERE concept_id IS NOT NULL GROUP BY ALL"""
-    db.execute(f"CREATE OR REPLACE TEMP TABLE lab_tally AS {by_person(db, counts)}")
+    keys = """concept_id, unit_concept_id, unit_source_value, answer, wording, placeholder, bound, negative,
+        member, decides"""
+
+    def counts(rows: str) -> str:
+        results = marked(db, results_sql(rows=rows), "concept_id", "NOT placeholder")
+        return f"""SELECT {keys}, count(*) AS n,
+                sum(CASE WHEN number <> 0 AND decides AND NOT placeholder
+                    THEN (log2(abs(number)) * {_STEPS})::INT END)::BIGINT AS magnitude,
+                count(nullif(number, 0)) AS nonzero, min(number) AS least, max(number) AS greatest
+            FROM (SELECT *, number < 0 AS negative FROM ({results})) WHERE concept_id IS NOT NULL GROUP BY ALL"""
+
+    if refresh and not has_repeated_people(db):
+        merge = f"""{keys}, sum(n)::BIGINT AS n, sum(magnitude)::BIGINT AS magnitude,
+            sum(nonzero)::BIGINT AS nonzero, min(least) AS least, max(greatest) AS greatest"""
+        cutoffs = db.sql("SELECT bit_xor(md5_number(concat_ws(' ', person_id, cutoff, member))) FROM indexed")
+        summed = refresh.summary("lab_tally", counts, merge, cutoffs.fetchall())
+    else:
+        summed = by_person(db, counts(MEASUREMENTS))
+    db.execute(f"CREATE OR REPLACE TEMP TABLE lab_tally AS {summed}")
 
 
 def tallied_units(db: DuckDBPyConnection) -> list[Recorded]:

@@ -47,7 +47,7 @@ def define(draft: Draft) -> list[Feature]:
     db, labs = draft.db, draft.settings.labs
     if labs is None:
         return []
-    lab_units.tally(db)
+    lab_units.tally(db, draft.refresh)
     present = {concept for (concept,) in db.sql("SELECT DISTINCT concept_id FROM lab_tally").fetchall()}
     listed = families(db, [Item(concept, True) for concept in (*labs.concepts, *labs.units)])
     unmatched = [str(item.concept) for item, family in listed.items() if not family & present]
@@ -122,12 +122,12 @@ def _categories(db: DuckDBPyConnection) -> dict[int, dict[int, str]]:
     }
 
 
-def queries(db: DuckDBPyConnection, spec: Spec) -> list[str | Summary]:
-    """The numbers, and the categories."""
+def queries(db: DuckDBPyConnection, spec: Spec, results: str | None = None) -> list[str | Summary]:
+    """The numbers, and the categories. `results` may be some of the rows of `frozen_results`."""
     features = spec.slots("labs")
     numbers = {slot: feature for slot, feature in features.items() if feature.kind == "number"}
     categories = {slot: feature for slot, feature in features.items() if feature.kind == "category"}
-    results = frozen_results(spec)
+    results = results or frozen_results(spec)
     found: list[str | Summary] = [_latest_categories(categories, results)] if categories else []
     if numbers and spec.settings.labs:
         found.append(_numbers(numbers, spec.settings.labs, results))

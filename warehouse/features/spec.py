@@ -120,6 +120,8 @@ class Summary(NamedTuple):
 type Procedure = Callable[[str], Iterator[str]]
 """For values that take several statements. Given a query for `asked`, it yields queries to be run at once."""
 
+type Query = str | Summary | Procedure
+
 _JSON = TypeAdapter(Spec)
 
 

@@ -1,14 +1,12 @@
 """Freezes a study's features on its extract, and stages them with their dictionary."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import batched
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
+from polars.io.plugins import register_io_source
 
 from immunolake.warehouse import resources
 from immunolake.warehouse.cohorts.concept_sets import Resolver
@@ -20,6 +18,8 @@ from immunolake.warehouse.feature_tables import FEATURES, WIDE_LIMIT
 from immunolake.warehouse.features import extraction, labs, tables
 from immunolake.warehouse.features.dictionary import add_origins, column_of, dictionary
 from immunolake.warehouse.features.groups import check_names, macro_sql
+from immunolake.warehouse.features.lab_refresh import lab_queries
+from immunolake.warehouse.features.refresh import Refresh
 from immunolake.warehouse.features.settings import EhrDesign
 from immunolake.warehouse.features.spec import Spec, SpecFacts, inline
 from immunolake.warehouse.sql import literal, qualified
@@ -28,13 +28,15 @@ from immunolake.warehouse.tables import Table
 
 _ROWS_AT_ONCE = 1_000_000
 _INPUTS = {"lab_units": tables.LAB_UNITS, "covariates": tables.COVARIATES}
+_CELLS_PER_MIB, _MOST_CELLS, _MOST_ROWS = 8192, 32_000_000, 122_880
+"""Of a row group, which is held whole while it is written."""
 
 
 def freeze_cohort(build: Build, study: str, design: EhrDesign) -> None:
     """Resolve a study's concept sets on its extract, and stage the cohort that they select."""
     resolver = Resolver(build.db, build.root, build.notice)
     spec = Spec(define_cohort(resolver, design.cohort, design.features.gap_days), design.features)
-    stage_cohort(build, study, design.cohort, *extraction.cohort(build.db, spec))
+    stage_cohort(build, study, design.cohort, *extraction.cohort(build.db, spec, Refresh.of(build)))
     SpecFacts(spec=spec).add_to(build.staged)
 
 
@@ -52,9 +54,11 @@ def stage_features(
     entries = dictionary(spec) + [dict(entry) for entry in other_entries]
     check_names([entry["feature"] for entry in entries])
     build.write(FEATURES, [entry | {"study": study} for entry in entries])
-    extraction.compute(build.db, spec, people, inputs)
+    name, refresh = f"features.{study}", Refresh.of(build)
+    quicker = lab_queries(refresh, name, spec, people, inputs) if refresh else None
+    extraction.compute(build.db, spec, people, inputs, quicker)
 
-    name, others = f"features.{study}", people.select(ENTRY).hstack(others.drop("person_id").get_columns())
+    others = people.select(ENTRY).hstack(others.drop("person_id").get_columns())
     if len(entries) > WIDE_LIMIT:
         _write_long(build, tables.LONG.named(name), spec, others)
     else:
@@ -74,23 +78,20 @@ def stage_features(
 
 def write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame, part: Path) -> Path:
     """Write what was computed as a Parquet file. `others` has each place's keys, and any further columns."""
-    types = {"BIGINT": pa.int64(), "DATE": pa.date32(), "DOUBLE": pa.float64(), "VARCHAR": pa.string()}
-    schema = pa.schema([(name, types[kind]) for name, kind, _ in table.columns])
-    texts = [name for name, kind, _ in table.columns if kind in ("VARCHAR", "DATE")]
-    first, writing = 0, None
-    with (
-        pq.ParquetWriter(part, schema, use_dictionary=texts, write_statistics=list(ENTRY)) as writer,
-        ThreadPoolExecutor(1) as background,  # the writer has one thread, so the next block is made meanwhile
-    ):
+    types = {"BIGINT": pl.Int64, "DATE": pl.Date, "DOUBLE": pl.Float64, "VARCHAR": pl.String}
+    schema = pl.Schema({name: types[kind] for name, kind, _ in table.columns})
+
+    def blocks(*_: object) -> Iterator[pl.DataFrame]:
+        first = 0
         for block in extraction.wide_blocks(build.db, spec, len(others)):
-            ids, dates, *beside = others.slice(first, len(block)).to_arrow().columns
+            ids, dates, *beside = others.slice(first, len(block))
             first += len(block)
-            if writing:
-                writing.result()
-            rows = pa.Table.from_arrays([ids, dates, *block.columns, *beside], schema=schema)
-            writing = background.submit(writer.write_table, rows)
-            if resources.threads() == 1 or first == len(others):
-                writing.result()
+            yield pl.DataFrame([ids, dates, *pl.DataFrame(block), *beside], schema)
+
+    # Polars packs NULLs tighter than Arrow does, and a lab's values compress better the more are together.
+    cells = min(resources.memory_mib() * _CELLS_PER_MIB, _MOST_CELLS)
+    rows = min(max(cells // len(schema), 1), _MOST_ROWS)
+    register_io_source(blocks, schema=schema).sink_parquet(part, row_group_size=rows)
     return part
 
 

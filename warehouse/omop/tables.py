@@ -126,13 +126,14 @@ OTHER = tuple(_cdm(name, doc, columns) for name, (doc, columns) in OTHER_TABLES.
 CDM = {table.name.removeprefix("omop."): table for table in CORE + OTHER}
 
 
-def cdm_columns(table: str) -> str:
-    """What follows FROM to read `omop.<table>` without the extract's own columns.
+def cdm_columns(table: str, rows: str | None = None) -> str:
+    """What follows FROM to read `omop.<table>`, or a query for some `rows` of it, without the extract's own columns.
 
     DuckDB takes a column before an alias, so a site's `day` or `number` would silently replace a query's own.
     """
     declared = CDM[table.removeprefix("omop.")]
-    return f"(SELECT {', '.join(each.name for each in declared.columns)} FROM {declared.name})"
+    source = f"({rows})" if rows else declared.name
+    return f"(SELECT {', '.join(each.name for each in declared.columns)} FROM {source})"
 
 
 _ORIGIN = (

@@ -45,14 +45,13 @@ class Shards:
         self._folder.mkdir()
         self._count = max(math.ceil(build.rows_above() / _ROWS_PER_SHARD), _FEWEST_SHARDS)
         self._split: dict[str, list[list[Path]]] = {}
-        self._kept: dict[str, list[Path]] = {}
         self._copies = 0
 
     @property
     def _db(self) -> DuckDBPyConnection:
         return self._build.db
 
-    def rows(self, query: str, keep_as: str | None = None) -> str:
+    def rows(self, query: str) -> str:
         """See `shards.Runner`."""
         from immunolake.warehouse.spark.tasks import Task, run_tasks
 
@@ -60,10 +59,7 @@ class Shards:
         self._split_stored([table for table in stored if table not in self._split])
         made = [self._stored(table) for table in stored] + [self._temporary(name) for name in temporary]
         tasks = [Task(query, [each[shard] for each in made]) for shard in range(self._count)]
-        written = run_tasks(self._context, tasks, self._folder, "shards")
-        if keep_as:
-            self._kept[keep_as] = written
-        return scan(written)
+        return scan(run_tasks(self._context, tasks, self._folder, "shards"))
 
     def _named_in(self, query: str) -> tuple[list[str], list[str]]:
         """The stored tables and the temporary ones that a query reads."""
@@ -114,8 +110,6 @@ class Shards:
     def _temporary(self, name: str) -> list[str]:
         """The same for a table that the step made. It is small, and joins go better with its size known."""
         table = identifier(name)
-        if name in self._kept:
-            return [f"CREATE VIEW {table} AS {scan([file])}" for file in self._kept[name]]
         if not (shard := self._shard_of(table)):
             return [f"CREATE TABLE {table} AS {scan([self._copy(f'FROM {table}')])}"] * self._count
         rows = scan([self._copy(f"SELECT *, {shard} AS its_shard FROM {table} ORDER BY its_shard")])

@@ -86,6 +86,16 @@ class Build:
         """The files behind a table of `db`."""
         return [part for version in [*self._ancestors, self.staged] for part in version.parts(table)]
 
+    def part_digests(self, table: str) -> dict[Path, str]:
+        """A digest of each file behind a table above. Asking counts as reading that table."""
+        digests = {
+            version.directory / part: version.contents[part][2] if version.contents else version.id + part
+            for version in self._ancestors
+            for part in version.tables.get(table, {}).get("parts", ())
+        }
+        self._wanted.add(table)
+        return digests
+
     def rows_above(self) -> int:
         """The rows of all the tables above, as a measure of the work."""
         return sum(table["rows"] for version in self._ancestors for table in version.tables.values())

@@ -15,7 +15,7 @@ from immunolake.warehouse.errors import ConfigError, DamagedError
 from immunolake.warehouse.store import catalogue, disk
 from immunolake.warehouse.store.release import changing
 from immunolake.warehouse.store.store import Store
-from immunolake.warehouse.store.version import MANIFEST, Version
+from immunolake.warehouse.store.version import CARRIED, MANIFEST, Version
 
 _ABANDONED_HOURS = 24
 
@@ -140,6 +140,7 @@ def _with_ancestors(store: Store, waiting: list[tuple[str, str]]) -> set[Path]:
 
 def _delete_tables(version: Version) -> None:
     parts = {part for table in version.tables.values() for part in table["parts"]}
+    parts |= {name for name in version.contents if name.startswith(CARRIED)}
     for part in parts:
         (version.directory / part).unlink(missing_ok=True)
     if not version.pruned:

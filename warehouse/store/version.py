@@ -15,6 +15,8 @@ from immunolake.warehouse.store import disk, fingerprint
 from immunolake.warehouse.store.check import Check
 
 MANIFEST = "manifest.json"
+CARRIED = "carried."
+"""Begins the name of a file that only saves the step's next version some work. It is pruned with the tables."""
 
 
 @dataclass
