@@ -1,17 +1,12 @@
 """A PostgreSQL schema's tables: whether their rows have changed, and the queries that fetch them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import NamedTuple
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from immunolake.warehouse.errors import InputError
-from immunolake.warehouse.omop import fields
-from immunolake.warehouse.omop.database import remote
+from immunolake.warehouse.omop.database import remote, row_text
 from immunolake.warehouse.omop.database.remote import Relation, Remote, Snapshot
 from immunolake.warehouse.omop.database.session import Session
 from immunolake.warehouse.omop.database.transaction import Transaction
@@ -21,7 +16,6 @@ from immunolake.warehouse.store import fingerprint
 
 RANGE_PAGES = 2048
 """16 MiB of a table, which one query fetches."""
-_NATIVE = ("int2", "int4", "int8", "float4", "float8", "date", "timestamp", "text", "varchar", "bpchar")
 _COLUMNS = """
     SELECT attname::text, typname::text, attnum, typcategory = 'S', atttypid < 16384 AND attgenerated <> 'v'
     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
@@ -49,24 +43,6 @@ _BY_WRITER = """
 That holds on a standby too. A restored copy can use a transaction's number again, so a restart counts as a change.
 """
 _BY_CONTENT = "SELECT count(*), concat(sum(hashtextextended(ROW(source.*)::text, 0))) FROM {rows}"
-
-
-class _Column(NamedTuple):
-    name: str
-    type: str
-    number: int
-    is_text: bool
-    is_stored: bool
-    """Only a write changes its value. An enum's label, for one, can be renamed."""
-
-    def selected(self) -> str:
-        """In a type that the loader knows, or else as the text that an export would hold."""
-        name = identifier(self.name)
-        if self.type == "timestamptz":
-            return f"{name}::timestamp AS {name}"
-        if self.type == "numeric" and fields.column(self.name.lower()).type == "DOUBLE":
-            return f"{name}::float8 AS {name}"
-        return name if self.type in _NATIVE else f"concat({name}) AS {name}"
 
 
 @contextmanager
@@ -119,26 +95,26 @@ def _people(leader: Session, source: OmopSource, schema: str) -> str:
 def _examine(transaction: Transaction, people: str | None, table: str, relation: Relation) -> Remote:
     leader, name, quoted = transaction.leader, str(relation), _quoted(relation)
     with transaction.attempt():
-        columns = [_Column(*row) for row in leader.rows(_COLUMNS.format(table=literal(quoted)), name)]
+        columns = [row_text.Column(*row) for row in leader.rows(_COLUMNS.format(table=literal(quoted)), name)]
         rows, limited = f"{quoted} AS source", bool(people) and remote.is_personal(table)
         if limited:
             by_name = {column.name: column for column in columns}
             person = by_name[remote.person_column(name, list(by_name))]
             rows += f" WHERE {identifier(person.name)} = ANY ({people}::{'text' if person.is_text else 'bigint'}[])"
-        query = f"SELECT {', '.join(column.selected() for column in columns)} FROM {rows}"
-        schema = leader.table(f"{query} LIMIT 0", name).schema
+        query = f"SELECT {row_text.selected(columns)} FROM {rows}"
         [(plain, pages, all_pages)] = leader.rows(_STORAGE.format(table=literal(quoted)), name)
         plain = plain and pages > 0  # a distributed table keeps its rows elsewhere
         check = _BY_WRITER if plain and all(column.is_stored for column in columns) else _BY_CONTENT
         [(count, state)] = leader.rows(check.format(rows=rows), name)
         zone = leader.rows("SELECT current_setting('TimeZone')")
+    parse = partial(row_text.parse, columns)
     fetch = (
-        partial(transaction.side_by_side, _ranges(query, pages, all_pages))
+        partial(transaction.side_by_side, _ranges(query, pages, all_pages), parse)
         if plain and not limited
-        else partial(transaction.stream, query)
+        else partial(transaction.stream, query, parse)
     )
     digest = fingerprint.digest([query, columns, zone, count, state])
-    return Remote(name, digest, count, partial(_finite, fetch), schema)
+    return Remote(name, digest, count, fetch, row_text.schema(columns))
 
 
 def _ranges(query: str, pages: int, all_pages: int) -> list[str]:
@@ -147,15 +123,3 @@ def _ranges(query: str, pages: int, all_pages: int) -> list[str]:
     starts = range(0, pages, step)
     ends = [*(f" AND ctid < '({start},0)'" for start in starts[1:]), ""]
     return [f"{query} WHERE ctid >= '({start},0)'{end}" for start, end in zip(starts, ends, strict=True)]
-
-
-def _finite(fetch: Callable[[], Iterable[pa.Table]]) -> Iterator[pa.Table]:
-    """The driver turns `infinity` into a far date. As text, it is unreadable as it would be in a file."""
-    for batch in fetch():
-        for place, cells in enumerate(batch.columns):
-            if pa.types.is_temporal(cells.type) and cells.null_count < len(cells):
-                ends = pa.array(pc.min_max(cells).values()).cast(pa.string())
-                if pc.any(pc.starts_with(ends, "<")).as_py():
-                    text = pc.replace_substring_regex(cells.cast(pa.string()), "^<.*", "infinity")
-                    batch = batch.set_column(place, batch.column_names[place], text)
-        yield batch

@@ -1,7 +1,7 @@
 """One read-only snapshot of a PostgreSQL database, which several connections share."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -33,6 +33,7 @@ _SETTINGS = (
 )
 _IN_ORDER = ("synchronize_seqscans = off", "max_parallel_workers_per_gather = 0")
 """The same rows then give the same parts, which spares the steps below."""
+type Parse = Callable[[pa.Table], pa.Table]
 
 
 def with_defaults(address: str) -> str:
@@ -91,12 +92,12 @@ class Transaction:
         except IndexError:
             return self._join()
 
-    def stream(self, query: str) -> Iterator[pa.Table]:
+    def stream(self, query: str, parse: Parse) -> Iterator[pa.Table]:
         """A result of any size. A reader that is left in the middle of one is not used again."""
-        yield from (reader := self._reader()).stream(query)
+        yield from map(parse, (reader := self._reader()).stream(query))
         self._idle.append(reader)
 
-    def side_by_side(self, queries: Sequence[str]) -> Iterator[pa.Table]:
+    def side_by_side(self, queries: Sequence[str], parse: Parse) -> Iterator[pa.Table]:
         """Small results in order, on as many connections as the project and the server allow."""
         readers, free = [self._reader()], SimpleQueue[Session]()
         most = min(len(queries), resources.threads(), resources.memory_mib() // 512, MAX_READERS)
@@ -109,7 +110,7 @@ class Transaction:
         def fetch(query: str) -> pa.Table:
             reader = free.get()
             try:
-                return reader.table(query)
+                return parse(reader.table(query))
             finally:
                 free.put(reader)
 

@@ -124,7 +124,8 @@ def test_odd_names_and_types_read_as_their_export_does(tmp_path, server, monkeyp
                CASE n WHEN 2 THEN '-infinity' ELSE '2020-01-02 03:00Z'::timestamptz END AS measurement_datetime,
                CASE n WHEN 3 THEN 'NaN' ELSE n / 7::numeric END AS value_as_number, 0.1::real AS range_low,
                '1,5' AS range_high, 250.00 AS measurement_source_value, 'µg'::char(5) AS unit_source_value,
-               TIME '10:30' AS measurement_time, E'a\n"b"\\' AS value_source_value, n > 5 AS flag,
+               TIME '10:30' AS measurement_time, E'a\n"b"\\' AS value_source_value, '(,)' AS marks,
+               n > 5 AS flag,
                '\x0041'::bytea AS raw,
                ARRAY[n] AS list, '{{"a": "\u0000"}}'::json AS doc, 'calm'::{schema}.mood AS mood, NULL::uuid AS source
         FROM generate_series(1, 200) n;

@@ -5,6 +5,7 @@ import pytest
 
 from immunolake.orchestration.project_files import read_settings
 from immunolake.warehouse.errors import ConfigError, ImmunolakeError
+from immunolake.warehouse.omop.database import row_text
 from immunolake.warehouse.omop.database.remote import Remote, counted
 from immunolake.warehouse.omop.database.transaction import with_defaults
 
@@ -41,3 +42,9 @@ def test_an_address_keeps_its_own_options_last(given, start, end):
 def test_a_stream_that_ends_early_is_refused():
     with pytest.raises(ImmunolakeError, match="another number of rows"):
         list(counted(Remote("cdm.person", "", 2, lambda: [pa.table({"person_id": [1]})])))
+
+
+def test_a_row_may_be_longer_than_a_block():
+    note, column = "a,\n" * 500_000, row_text.Column("note_text", "text", 1, True, True)
+    rows = pa.table({"row": ["(,a,)", f'(,"{note}",)', "(,,)"]})
+    assert row_text.parse([column], rows).to_pydict() == {"note_text": ["a", note, None]}
