@@ -35,7 +35,7 @@ def define(draft: Draft, cutoffs: list[date]) -> list[Feature]:
     if draft.settings.labs is None:
         return []
     seen = _seen(draft.db)
-    numbers = _settled(draft, seen, "first_number", cutoffs)
+    numbers = _with_later_units(draft, seen, _settled(draft, seen, "first_number", cutoffs), cutoffs)
     categories = []
     if seen["first_category"].is_not_null().any():
         categories = _settled(replace(draft, labs={}, inputs={}), seen, "first_category", cutoffs)
@@ -58,6 +58,30 @@ def define(draft: Draft, cutoffs: list[date]) -> list[Feature]:
         for each in features
         if each.kind == kind and each.concept_id in measured
     ]
+
+
+def _with_later_units(
+    draft: Draft, seen: pl.DataFrame, features: list[Feature], cutoffs: list[date]
+) -> list[Feature]:
+    """A lab that began with no unit takes the first that is stated, if its earlier results look to be in that.
+
+    Those stay as they were, so no earlier snapshot changes.
+    """
+    concept = pl.col("concept_id")
+    bare = concept.is_in([lab for lab, scale in draft.labs.items() if scale.unit is None])
+    stated = draft.inputs["lab_units"].filter(bare, pl.col("recorded_unit").is_not_null())
+    if stated.is_empty():
+        return features
+    later = replace(draft, labs={}, inputs={})
+    named = _settled(later, seen.join(stated, _SPELLING, "semi"), "first_number", cutoffs)
+    alike = [lab for lab, scale in later.labs.items() if scale.assumed]
+    for lab in alike:
+        draft.labs[lab] = replace(later.labs[lab], plausible=None, signed=draft.labs[lab].signed)
+    taken = later.inputs["lab_units"].filter(concept.is_in(alike)).with_columns(lowest=None, highest=None)
+    kept = draft.inputs["lab_units"].filter(~concept.is_in(alike))
+    draft.inputs["lab_units"] = pl.concat([kept, taken], how="vertical_relaxed").sort(_SPELLING)
+    renamed = {each.name: each for each in named if each.concept_id in alike and each.kind == "number"}
+    return [renamed.get(each.name, each) for each in features]
 
 
 def _seen(db: DuckDBPyConnection) -> pl.DataFrame:

@@ -148,12 +148,19 @@ def test_with_no_periods_a_later_record_does_not_put_someone_under_observation(t
 
 
 def test_results_lost_to_an_early_decision_are_told_of(tmp_path):
-    rows = [*patient(1), lab(1, CRP, 0, 3.0), lab(1, CRP, 40, 4.0, MG_L)]
+    rows = [*patient(1), lab(1, CRP, 0, 3.0), lab(1, CRP, 40, 40.0, MG_L)]
     version = build(tmp_path, rows, features__s=monthly({"labs": {"aggregates": "last"}}))["features/s"]
     assert table(tmp_path)[:, 4].to_list() == [3, 3, 3, 3]
     assert any(str(CRP) in text and "labs.units" in text for text in version.notices)
     build(tmp_path, features__s=monthly({"labs": {"aggregates": "last", "units": {CRP: "mg/L"}}}))
-    assert table(tmp_path)[:, 4].to_list() == [3, 3, 4, 4]
+    assert table(tmp_path)[:, 4].to_list() == [3, 3, 40, 40]
+
+
+def test_a_lab_that_began_with_no_unit_takes_the_one_that_its_values_fit(tmp_path):
+    rows = [*patient(1), lab(1, CRP, 0, 3.0), lab(1, CRP, 40, 4.0, MG_L), lab(1, CRP, 70, 90.0)]
+    build(tmp_path, rows, features__s=monthly({"labs": {"aggregates": "last"}}))
+    assert table(tmp_path)[:, 4].to_list() == [3, 3, 4, 90]
+    assert Project(tmp_path).sql("SELECT unit FROM meta.features WHERE source = 'labs'").item() == "mg/L"
 
 
 def test_a_phenotypes_people_count_from_when_it_was_known(tmp_path):
