@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from immunolake.modeling.reports.facts import ReportFacts
 from immunolake.warehouse.store.build import Build
 from immunolake.warehouse.store.step import Step
 
@@ -15,12 +14,12 @@ def report_step(study: str, kind: Literal["ehr", "expression"], synthetic: bool)
         from immunolake.modeling.reports.report import write_report
 
         published = Published(build.db, study, build.ancestors)
-        key_plots = write_report(build.directory / "reports", published, kind, synthetic=synthetic)
-        ReportFacts(key_plots=key_plots).add_to(build.staged)
+        facts = write_report(build.directory / "reports", published, kind, synthetic=synthetic)
+        facts.add_to(build.staged)
 
     return Step(
         key=f"reports/{study}",
-        description=f"reports/{study}.html, with its figures as SVG and PNG",
+        description=f"reports/{study}.html, with its figures, tables and TRIPOD+AI checklist",
         build=draw,
         stage="reports",
         study=study,

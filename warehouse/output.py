@@ -26,7 +26,8 @@ def _typed_columns(db: duckdb.DuckDBPyConnection, query: str) -> list[tuple[str,
     return [row[:2] for row in db.execute(f"DESCRIBE SELECT * FROM (\n{query}\n)").fetchall()]
 
 
-def _header(name: str) -> str:
+def as_text(name: str) -> str:
+    """With a leading apostrophe, where a spreadsheet would run it as a formula."""
     return "'" + name if re.match(_FORMULA, name) else name
 
 
@@ -38,7 +39,7 @@ def write_csv(db: duckdb.DuckDBPyConnection, query: str, path: Path) -> None:
         if kind == "VARCHAR":
             formula = f"regexp_matches({value}, {literal(_FORMULA)}) AND TRY_CAST({value} AS DOUBLE) IS NULL"
             value = f"CASE WHEN {formula} THEN '''' || {value} ELSE {value} END"
-        columns.append(f"{value} AS {identifier(_header(name))}")
+        columns.append(f"{value} AS {identifier(as_text(name))}")
     _copy(db, columns, query, path, "FORMAT csv, HEADER")
 
 
@@ -75,7 +76,7 @@ def write_frames(parts: Iterable[pl.DataFrame], form: str, path: Path) -> None:
         for number, part in enumerate(parts):
             if form == "csv":
                 safe = part.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep())
-                safe.rename(_header).write_csv(file, include_header=not number)
+                safe.rename(as_text).write_csv(file, includeas_text=not number)
             else:
                 rows = part.to_arrow()
                 writer = writer or stack.enter_context(

@@ -1,74 +1,119 @@
-"""What a report is made of, and writing it as one HTML file with its figures beside it."""
+"""Writes sections as one HTML file, with each figure and table in a folder beside it."""
 
 import base64
+import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
-from immunolake.modeling.reports.drawing.panel import DPI, Panel
+from immunolake.modeling.reports.blocks import Chart, Grid, Link, Section
+from immunolake.modeling.reports.figures.canvas import DPI, render
 from immunolake.warehouse import resources
+from immunolake.warehouse.output import as_text
 
 SYNTHETIC = "Synthetic data"
 
 
-@dataclass
-class Chart:
-    """A figure. `name` is its file's, and `key_for` lists the models whose Dagster page shows it."""
+@dataclass(frozen=True)
+class Exhibit:
+    """A figure's or table's place in a page."""
 
+    label: str
+    """Such as `Figure 2` or `Table S1`."""
     name: str
-    title: str
-    caption: str
-    panel: Panel
-    key_for: Sequence[str] = ()
-    source: str = ""
+    """That of its files, and of its anchor."""
 
 
-@dataclass
-class Grid:
-    """A table of text. One with no rows is left out."""
-
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    note: str = ""
-    folded: bool = False
+type Exhibits = dict[Chart | Grid, Exhibit]
 
 
-@dataclass
-class Points:
-    """A list of sentences. One with none is left out."""
+def write_page(
+    directory: Path,
+    name: str,
+    sections: Sequence[Section],
+    *,
+    title: str,
+    synthetic: bool,
+    subtitle: str = "",
+    links: Sequence[Link] = (),
+) -> Exhibits:
+    """Write `name`.html, and in `name`/ each figure as SVG and PNG and each table as CSV."""
+    exhibits, folder = _numbered(sections), directory / name
+    folder.mkdir(parents=True, exist_ok=True)
+    marks = {"Data": SYNTHETIC} if synthetic else {}
+    for block, exhibit in exhibits.items():
+        if isinstance(block, Grid):
+            rows = [[*block.header, *marks], *([*row, *marks.values()] for row in block.rows)]
+            _write_csv(folder / f"{exhibit.name}.csv", rows)
+    page = _template().render(
+        folder=name,
+        title=title,
+        subtitle=subtitle,
+        links=links,
+        sections=[section for section in sections if section.blocks],
+        exhibits=exhibits,
+        images=_write_figures(folder, exhibits, SYNTHETIC if synthetic else ""),
+        synthetic=synthetic,
+    )
+    (directory / f"{name}.html").write_text(page, encoding="utf-8")
+    return exhibits
 
-    title: str
-    points: Sequence[str]
-    folded: bool = False
+
+def _numbered(sections: Sequence[Section]) -> Exhibits:
+    exhibits: Exhibits = {}
+    counts = Counter[str]()
+    for block in (block for section in sections for block in section.blocks):
+        if isinstance(block, Chart | Grid):
+            series = "Figure " if isinstance(block, Chart) else "Table S" if block.supplementary else "Table "
+            counts[series] += 1
+            label = f"{series}{counts[series]}"
+            name = _slug(block.name if isinstance(block, Chart) else f"{label} {block.title}")
+            while any(name == each.name for each in exhibits.values()):
+                name += "_"
+            exhibits[block] = Exhibit(label, name)
+    return exhibits
 
 
-type Block = str | Chart | Grid | Points
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:80]
 
 
-@dataclass
-class Section:
-    """A heading and what follows it. Text is a paragraph."""
+def _write_csv(path: Path, rows: Sequence[Sequence[object]]) -> None:
+    """The page's own cells, so it tells no more than the page does. Excel needs the mark to read UTF-8."""
 
-    title: str
-    blocks: list[Block] = field(default_factory=list)
+    def cell(text: str) -> str:
+        is_number = re.fullmatch(r"[+\N{MINUS SIGN}]?\d+(,\d{3})*(\.\d+)?", text)
+        return text.replace("\N{MINUS SIGN}", "-").replace(",", "") if is_number else as_text(text)
 
-    def __post_init__(self) -> None:
-        self.blocks = [block for block in self.blocks if _has_content(block)]
-
-
-def charts(sections: Sequence[Section]) -> Iterator[Chart]:
-    """Every figure, in order."""
-    return (block for section in sections for block in section.blocks if isinstance(block, Chart))
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows([cell(str(each)) for each in row] for row in rows)
 
 
-def write_page(directory: Path, study: str, sections: Sequence[Section], *, synthetic: bool) -> None:
-    """Write `study`.html, and each figure as SVG and PNG in `study`/. A chart's name becomes its file's."""
-    _write_figures(directory / study, list(charts(sections)), synthetic)
+def _write_figures(folder: Path, exhibits: Exhibits, note: str) -> dict[Chart, str]:
+    """Gives each as the address of an image. As one, an SVG can run no script and fetch nothing."""
+    images, writes = {}, []
+    # Matplotlib draws on one thread only, so the PNGs are compressed on another meanwhile.
+    with ThreadPoolExecutor(1) as compressor:
+        for chart, exhibit in exhibits.items():
+            if isinstance(chart, Chart):
+                drawing, pixels = render(chart.axes, note)
+                png = folder / f"{exhibit.name}.png"
+                writes.append(compressor.submit(pixels.save, png, compress_level=2, dpi=(DPI, DPI)))
+                if resources.threads() == 1:
+                    writes[-1].result()
+                png.with_suffix(".svg").write_bytes(drawing)
+                images[chart] = f"data:image/svg+xml;base64,{base64.b64encode(drawing).decode()}"
+    for write in writes:
+        write.result()
+    return images
+
+
+def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -77,40 +122,5 @@ def write_page(directory: Path, study: str, sections: Sequence[Section], *, synt
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    page = templates.get_template("page.html.jinja").render(
-        study=study, sections=[section for section in sections if section.blocks], synthetic=synthetic
-    )
-    (directory / f"{study}.html").write_text(page, encoding="utf-8")
-
-
-def _write_figures(folder: Path, figures: Sequence[Chart], synthetic: bool) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    taken: set[str] = set()
-    # Matplotlib draws on one thread only, so the PNGs are compressed on another meanwhile.
-    with ThreadPoolExecutor(1) as compressor:
-        writes = []
-        for chart in figures:
-            chart.name = re.sub(r"[^a-z0-9]+", "_", chart.name.lower()).strip("_")[:80]
-            while chart.name in taken:
-                chart.name += "_"
-            taken.add(chart.name)
-            if synthetic:
-                chart.panel.mark(SYNTHETIC)
-            save = chart.panel.pixels().save
-            writes.append(
-                compressor.submit(save, folder / f"{chart.name}.png", compress_level=1, dpi=(DPI, DPI))
-            )
-            if resources.threads() == 1:
-                writes[-1].result()
-            drawing = chart.panel.svg()
-            (folder / f"{chart.name}.svg").write_bytes(drawing)
-            # As an image, an SVG can run no script and fetch nothing.
-            chart.source = f"data:image/svg+xml;base64,{base64.b64encode(drawing).decode()}"
-        for write in writes:
-            write.result()
-
-
-def _has_content(block: Block) -> bool:
-    if isinstance(block, Grid):
-        return bool(block.rows)
-    return bool(block.points if isinstance(block, Points) else block)
+    templates.tests["supplementary"] = lambda block: isinstance(block, Grid) and block.supplementary
+    return templates.get_template("page.html.jinja")

@@ -4,7 +4,7 @@ import platform
 from collections.abc import Callable, Sequence
 from importlib import metadata
 
-from immunolake.modeling.reports.page import Grid, Points, Section
+from immunolake.modeling.reports.blocks import Grid, Section
 from immunolake.modeling.reports.published import Published
 from immunolake.modeling.reports.wording import listing
 from immunolake.warehouse.store.check import Check
@@ -38,16 +38,23 @@ def quality_section(published: Published, count: Callable[[int], str]) -> Sectio
 
     header = ["Table", "Expectation", "Breaking it", "Checked"]
     passed = [check for version in published.versions for check in version.checks if check.passed]
+    tolerated = [check for check in passed if check.failed]
     warned = warnings_of(published)
-    notices = [f"{version.key}: {notice}" for version in published.versions for notice in version.notices]
-    verdict = "Those below gave a warning." if warned else "None gave a warning."
+    notices = [(version.key, notice) for version in published.versions for notice in version.notices]
+    verdict = "Those below gave a warning." if warned else "No check gave a warning."
     return Section(
         "Data quality",
         [
-            f"The data passed every check that would have stopped the study. {verdict}",
-            Grid("Warnings", [*header, "What it means"], rows(warned)),
-            Points("Decisions made on the way", list(dict.fromkeys(notices)), folded=len(notices) > 8),
-            Grid("Checks that passed", header, rows(passed), folded=True),
+            f"The data passed every check that would have stopped the study. {verdict} "
+            "The project's Data Docs list every check.",
+            Grid("Checks that gave a warning", [*header, "What it means"], rows(warned)),
+            Grid(
+                "Decisions made on the way",
+                ["Step", "Notice"],
+                list(dict.fromkeys(notices)),
+                supplementary=True,
+            ),
+            Grid("Faults that were few enough to pass", header, rows(tolerated), supplementary=True),
         ],
     )
 
@@ -81,4 +88,7 @@ def methods_section(published: Published, libraries: Sequence[str]) -> Section:
         "A version is a digest of the step's data, settings, code and libraries. "
         "meta.lineage lists each file's digest."
     )
-    return Section("Methods", [*accounts, closing, Grid("Data versions", ["Step", "Version"], steps, note)])
+    return Section(
+        "Methods",
+        [*accounts, closing, Grid("Data versions", ["Step", "Version"], steps, note, supplementary=True)],
+    )

@@ -9,7 +9,11 @@ import polars as pl
 
 from immunolake.genomics.expression.facts import StudyFacts
 from immunolake.genomics.interpretation.facts import InterpretationFacts
+from immunolake.modeling.tables import PREDICTIONS
+from immunolake.warehouse.cohorts.settings import Cohort
+from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.features.load import load_values
+from immunolake.warehouse.features.spec import Spec, SpecFacts
 from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.sql import identifier, qualified
 from immunolake.warehouse.store.version import Version
@@ -26,9 +30,34 @@ class Published:
         self._read: dict[str, pl.DataFrame] = {}
 
     @cached_property
-    def people(self) -> FeatureValues:
-        """An EHR study's features, by person_id and index_date."""
+    def features(self) -> FeatureValues:
+        """An EHR study's, in the order of `cohort`. Ask for few columns: each is dense."""
         return load_values(self.db, self.study)
+
+    @cached_property
+    def cohort(self) -> pl.DataFrame:
+        """An EHR study's entries."""
+        return self.query(f"FROM {qualified(f'cohorts.{self.study}')} ORDER BY person_id, index_date")
+
+    @cached_property
+    def entry(self) -> list[str]:
+        """The columns that name an entry in the results. Those of format 1 have no index_date."""
+        return [key for key in ENTRY if key in self.rows(PREDICTIONS).columns]
+
+    @cached_property
+    def unit(self) -> str:
+        """What the rows of that cohort are: `people`, or `entries` where someone has several."""
+        return "people" if self.cohort["person_id"].is_unique().all() else "entries"
+
+    @cached_property
+    def spec(self) -> Spec:
+        """An EHR study's frozen definition."""
+        return SpecFacts.of(self.version("features")).spec
+
+    @property
+    def cohort_rules(self) -> Cohort:
+        """Its cohort's settings."""
+        return self.spec.cohort.rules
 
     def has(self, table: Table) -> bool:
         """Whether any step wrote the table."""
@@ -54,6 +83,11 @@ class Published:
     def design(self) -> StudyFacts:
         """An expression study's classes, scale and validations."""
         return StudyFacts.of(self.version("features"))
+
+    @property
+    def measured(self) -> str:
+        """What one feature of an expression study is."""
+        return "site" if self.design.scale == "beta" else self.design.level.removesuffix("s")
 
     @cached_property
     def interpretation(self) -> InterpretationFacts:

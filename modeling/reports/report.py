@@ -1,11 +1,13 @@
-"""Draws a study's report from its published tables."""
+"""Draws a study's report and its checklist from its published tables."""
 
 from pathlib import Path
 
 from immunolake.modeling.kinds import StudyKind
 from immunolake.modeling.registry import KINDS
-from immunolake.modeling.reports.drawing.panel import styled
-from immunolake.modeling.reports.page import Section, charts, write_page
+from immunolake.modeling.reports.blocks import Block, Chart, Section, Summary
+from immunolake.modeling.reports.facts import ReportFacts
+from immunolake.modeling.reports.figures.canvas import styled
+from immunolake.modeling.reports.page import write_page
 from immunolake.modeling.reports.provenance import methods_section, quality_section
 from immunolake.modeling.reports.published import Published
 from immunolake.warehouse.disclosure import safe_count
@@ -13,42 +15,60 @@ from immunolake.warehouse.disclosure import safe_count
 LIBRARIES = ("duckdb", "great-expectations", "numpy", "scipy", "scikit-learn")
 
 
-def write_report(
-    directory: Path, published: Published, kind: StudyKind, *, synthetic: bool
-) -> dict[str, list[str]]:
-    """Write the page and its figures. Returns each model's key figures, as PNG paths within `directory`."""
+def write_report(directory: Path, published: Published, kind: StudyKind, *, synthetic: bool) -> ReportFacts:
+    """Write the page, and in the study's folder its figures, its tables and the checklist."""
+    study = published.study
     with styled():
-        sections = _ehr_sections(published) if kind == "ehr" else _expression_sections(published)
-        write_page(directory, published.study, sections, synthetic=synthetic)
+        told, sections = _ehr(published) if kind == "ehr" else _expression(published)
+        exhibits = write_page(
+            directory,
+            study,
+            sections,
+            title=told.title,
+            subtitle=f"Immunolake report on the study {study}",
+            synthetic=synthetic,
+        )
     key_plots: dict[str, list[str]] = {}
-    for chart in charts(sections):
-        for model in chart.key_for:
-            key_plots.setdefault(model, []).append(f"{published.study}/{chart.name}.png")
-    return key_plots
+    for block, exhibit in exhibits.items():
+        for model in block.key_for if isinstance(block, Chart) else ():
+            key_plots.setdefault(model, []).append(f"{study}/{exhibit.name}.png")
+    return ReportFacts(key_plots=key_plots, title=told.title, question=told.question, headline=told.headline)
 
 
 def _libraries(study: StudyKind) -> dict[str, None]:
     return dict.fromkeys([*LIBRARIES, *(kind.library for kind in KINDS.values() if kind.study == study)])
 
 
-def _ehr_sections(published: Published) -> list[Section]:
+def _take(sections: list[Section], *prefixes: str) -> list[Block]:
+    """Move out, for the summary, the first figure whose name has the first of `prefixes` that any has."""
+    for prefix in prefixes:
+        for section in sections:
+            for block in section.blocks:
+                if isinstance(block, Chart) and block.name.startswith(prefix):
+                    section.blocks.remove(block)
+                    return [block]
+    return []
+
+
+def _ehr(published: Published) -> tuple[Summary, list[Section]]:
     from immunolake.modeling.reports.ehr import answer, cohort, explanation, genetics, performance, survival
     from immunolake.modeling.reports.ehr.evaluations import evaluations
 
-    evaluated = evaluations(published)
-    return [
-        answer.section(published, evaluated),
+    evaluated, explained = evaluations(published), explanation.effects(published)
+    told = answer.summary(published, evaluated, explained)
+    sections = [
         cohort.section(published),
         *performance.sections(published, evaluated),
-        explanation.section(published),
+        explanation.section(published, explained),
         survival.section(published),
         genetics.section(published),
         quality_section(published, safe_count),
         methods_section(published, (*_libraries("ehr"), "xgboost-cpu", "shap")),
     ]
+    return told, [answer.section(published, told, evaluated, _take(sections, "roc_")), *sections]
 
 
-def _expression_sections(published: Published) -> list[Section]:
+def _expression(published: Published) -> tuple[Summary, list[Section]]:
     from immunolake.modeling.reports.expression import (
         answer,
         cells,
@@ -57,18 +77,22 @@ def _expression_sections(published: Published) -> list[Section]:
         meta_analysis,
         models,
         samples,
+        signature,
     )
 
-    return [
-        answer.section(published),
+    told = answer.summary(published)
+    sections = [
         samples.section(published),
+        signature.section(published),
         *models.sections(published),
         genes.changed_section(published),
         meta_analysis.section(published),
-        genes.signature_section(published),
         enrichment.section(published),
         cells.fractions_section(published),
         cells.single_cell_section(published),
         quality_section(published, "{:,}".format),
         methods_section(published, (*_libraries("expression"), "numba")),
     ]
+    sections[-1].blocks += [block for block in [answer.not_run(published)] if block]
+    key = [*_take(sections, "roc_"), *_take(sections, "signature_")]
+    return told, [answer.section(published, told, key), *sections]

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from immunolake.modeling.reports.blocks import Terms
+
 NOTHING = "\N{EN DASH}"
 NESTED, PAPER = "nested_cv", "paper_protocol"
 EVALUATIONS = {
@@ -13,6 +15,52 @@ EVALUATIONS = {
     "holdout": "Held-out split",
     PAPER: "Paper's protocol (optimistic)",
 }
+_TERMS = {
+    "auc": (
+        "AUC",
+        "The area under the ROC curve: the chance that the model scores a case above a non-case. "
+        "0.5 is a coin toss, and 1 is perfect.",
+    ),
+    "c_index": (
+        "C-index",
+        "The same for time: the chance that, of two people, the one who has the outcome sooner was given the "
+        "higher risk.",
+    ),
+    "balanced_accuracy": (
+        "Balanced accuracy",
+        "The share of samples called rightly, averaged over the classes. Sensitivity is that share among cases, "
+        "and specificity among controls.",
+    ),
+    "interval": (
+        "95% CI",
+        "The confidence interval: the range of true values that the data leave plausible.",
+    ),
+    NESTED: (
+        "Cross-validation",
+        "Each person is scored by a model that was built without them. It is nested: the model's tuning and its "
+        "choice of predictors did not see them either.",
+    ),
+}
+
+
+def glossary(*terms: str) -> Terms:
+    """What some of a report's figures mean."""
+    return Terms("How to read the figures", dict(_TERMS[term] for term in terms))
+
+
+def how_well(metrics: pl.DataFrame, metric: str) -> str:
+    """An adverb for an AUC or a c-index, as it is shown."""
+    if figure(metrics, metric, "ci_low") <= 0.5:
+        return "no better than chance might"
+    grades = {0.9: "very well", 0.8: "well", 0.7: "moderately well"}
+    return next(
+        (words for least, words in grades.items() if round(figure(metrics, metric), 2) >= least), "weakly"
+    )
+
+
+def capital(text: str) -> str:
+    """With its first letter raised, and the others as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def evaluation_name(evaluation: str) -> str:
@@ -39,6 +87,11 @@ def number(value: float | None, decimals: int = 2) -> str:
     if value is None or not math.isfinite(value):
         return NOTHING
     return f"{value:z,.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def signed(value: float | None, decimals: int = 2) -> str:
+    """With a plus sign too."""
+    return f"+{number(value, decimals)}" if value and round(value, decimals) > 0 else number(value, decimals)
 
 
 def significant(value: float, digits: int = 2) -> float:

@@ -19,8 +19,6 @@ from immunolake.warehouse.store.facts import Facts
 class CohortFacts(Facts):
     """For the report."""
 
-    question: dict[str, str]
-    """The `population` and the `outcome`, in words."""
     phenotypes: tuple[tuple[str, str], ...] = ()
     """Each part of the cohort that is a phenotype, with its logic in words."""
 
@@ -49,7 +47,6 @@ def stage_cohort(
     build.metadata.update({name: safe_count(rows["person_id"].n_unique()) for name, rows in counts.items()})
     names = {part: phenotype_of(build.root, events) for part, events in rules.events().items()}
     CohortFacts(
-        question=wording.question(build.db, rules),
         methods=wording.methods(build.db, rules),
         phenotypes=tuple((part, published(build.db, name)[1]) for part, name in names.items() if name),
     ).add_to(build.staged)

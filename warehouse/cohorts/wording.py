@@ -2,30 +2,20 @@
 
 from duckdb import DuckDBPyConnection
 
-from immunolake.warehouse.cohorts.concept_sets import concept_names
+from immunolake.warehouse.cohorts.names import named, span, window
 from immunolake.warehouse.cohorts.periods import has_periods
-from immunolake.warehouse.cohorts.settings import Cohort, Events
-
-
-def question(db: DuckDBPyConnection, rules: Cohort) -> dict[str, str]:
-    """Of whom the study asks, and what."""
-    start, end = rules.risk_days
-    when = f"from day {start} to the end of observation" if end is None else f"{start} to {end} days later"
-    who = "people at each record" if rules.entries == "all" else "people with a first record"
-    return {
-        "population": f"{who} of {_named(db, rules.index)}"
-        + (", from its end" if rules.index.at == "end" else ""),
-        "outcome": f"{_named(db, rules.outcome)} {when}",
-    }
+from immunolake.warehouse.cohorts.settings import Cohort
 
 
 def methods(db: DuckDBPyConnection, rules: Cohort) -> str:
     """A paragraph on entry, outcome and censoring."""
-    asked, outcome = question(db, rules), rules.outcome
+    outcome, who = rules.outcome, "at each record" if rules.entries == "all" else "with a first record"
+    ending = ", from its end" if rules.index.at == "end" else ""
     sentences = [
-        f"The cohort was {asked['population']}, observed for at least {rules.washout_days} days before the"
-        f" index date{_earlier_outcomes(rules)}.",
-        f"The outcome was {asked['outcome']}, dated by its first code{' in that time' * rules.recurs}.",
+        f"The cohort was people {who} of {named(db, rules.index)}{ending}, observed for at least"
+        f" {span(rules.washout_days)} before the index date{_earlier_outcomes(rules)}.",
+        f"The outcome was {named(db, outcome)} {window(rules)}, dated by its first code"
+        f"{' in that time' if rules.recurs else ''}.",
     ]
     if rules.entries == "all":
         sentences.append(
@@ -38,7 +28,7 @@ def methods(db: DuckDBPyConnection, rules: Cohort) -> str:
             f"It needed {outcome.min_count} codes{apart}; fewer, given the time for more, made a control."
         )
     sentences.append(
-        f"Controls were observed for at least {rules.follow_up_days} days without it, or died first."
+        f"Controls were observed for at least {span(rules.follow_up_days)} without it, or died first."
         " Everyone else was censored."
     )
     if rules.periods == "derived" or not has_periods(db):
@@ -65,15 +55,3 @@ def _earlier_outcomes(rules: Cohort) -> str:
     if days := rules.prior_outcome_days:
         return f" and with no outcome code in the {days} days ending on it"
     return ", whether or not they had had the outcome before"
-
-
-def _named(db: DuckDBPyConnection, events: Events) -> str:
-    if str(events.domain) == "death":
-        return "death"
-    names = concept_names(db, events.concepts)
-    parts = [names.get(concept, f"{events.domain} {concept}") for concept in events.concepts]
-    parts += [f"code {code}" for code in events.codes]
-    parts += [f"the concept set {events.atlas_set}"] if events.atlas_set else []
-    parts += [f"ATLAS's {events.atlas}"] if events.atlas and not events.atlas_set else []
-    parts += [f"the phenotype {events.phenotype}"] if events.phenotype else []
-    return " or ".join(parts[:3]) + (f" or {len(parts) - 3} more" if len(parts) > 3 else "")

@@ -1,23 +1,34 @@
-"""How an EHR report opens: what was predicted, in whom, how well, and what limits that."""
+"""How an EHR report opens: the question, the people, what was found, and what limits that."""
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+import polars as pl
+
 from immunolake.modeling.ehr.tables import COMPARISONS, VALIDATION_DRIFT
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Points, Section, Summary
+from immunolake.modeling.reports.ehr import genetics, survival
+from immunolake.modeling.reports.ehr.cohort import counted
 from immunolake.modeling.reports.ehr.evaluations import Evaluation
-from immunolake.modeling.reports.page import Grid, Points, Section
+from immunolake.modeling.reports.ehr.explanation import Effects
+from immunolake.modeling.reports.figures import plots
 from immunolake.modeling.reports.provenance import warnings_of
 from immunolake.modeling.reports.published import Published
 from immunolake.modeling.reports.wording import (
     NESTED,
     NOTHING,
     PAPER,
+    capital,
+    estimate,
     evaluation_name,
     figure,
+    glossary,
+    how_well,
     is_validation,
+    listing,
     number,
 )
-from immunolake.warehouse.cohorts.staging import CohortFacts
-from immunolake.warehouse.disclosure import safe_count
+from immunolake.warehouse.cohorts.names import briefly, named, window
 
 SHARING = (
     "This report is made to be shared. It holds no one's id or data point. Counts of people are rounded to "
@@ -26,54 +37,145 @@ SHARING = (
 )
 ENOUGH_CASES = 100
 """The usual minimum for validating a risk model (Collins, Ogundimu and Altman 2016)."""
+METRICS = {"auc": "AUC", "c_index": "c-index"}
+MOST_NAMED = 4
 
 
-def section(published: Published, evaluated: Sequence[Evaluation]) -> Section:
-    """The summary."""
-    question = CohortFacts.of(published.version("cohorts")).question
+def summary(published: Published, evaluated: Sequence[Evaluation], explained: Sequence[Effects]) -> Summary:
+    """The study in a few sentences."""
+    db, rules = published.db, published.cohort_rules
+    when, index = window(rules), briefly(db, rules.index)
+    after = f"{when} of {index}" if when.startswith("within") else f"after {index}"
+    record = (
+        f"{'the end of ' if rules.index.at == 'end' else ''}{'any' if rules.entries == 'all' else 'a first'}"
+    )
     headlines = [each for each in evaluated if each.about["role"] == "headline" and each.name != PAPER]
+    performance = [_performance(each) for each in headlines]
+    gains = dict[str, list[str]]()
+    for verdict, figures in _genotype_gains(published, evaluated):
+        gains.setdefault(verdict, []).append(figures)
+    genotypes = [f"{verdict}. In sequenced people, {'; and '.join(each)}." for verdict, each in gains.items()]
+    return Summary(
+        title=f"Predicting {briefly(db, rules.outcome)} {after}",
+        question=f"After {record} record of {named(db, rules.index)}, who will have "
+        f"{named(db, rules.outcome)} {when}?".replace("will have death", "will die"),
+        people=_people(published),
+        findings=[*performance, *genotypes, *genetics.findings(published), *_raisers(published, explained)],
+        headline=" ".join([*performance[:1], *genotypes[:1]]),
+        limits=list(_limits(published, headlines, evaluated)),
+    )
+
+
+def section(
+    published: Published, told: Summary, evaluated: Sequence[Evaluation], key: list[Block]
+) -> Section:
+    """The summary. `key` has the figure that goes beside that of performance."""
     main = [each for each in evaluated if each.about["role"] != "comparison"]
+    metrics = {
+        name: words for name, words in METRICS.items() if any(name in e.metrics["metric"] for e in main)
+    }
     rows = [
         [
-            each.model,
+            f"{each.method} ({each.model})",
             evaluation_name(each.name),
             *each.counts(),
-            each.estimate("auc"),
-            each.estimate("c_index") if "c_index" in each.metrics["metric"] else NOTHING,
+            *(each.estimate(name) if name in each.metrics["metric"] else NOTHING for name in metrics),
         ]
         for each in main
     ]
-    header = ["Model", "Evaluation", "Labelled people", "Cases", "AUC (95% CI)", "C-index (95% CI)"]
+    header = ["Model", "Evaluation", capital(published.unit), "Cases"]
+    header += [f"{capital(words)} (95% CI)" for words in metrics.values()]
     return Section(
         "Summary",
         [
-            f"The study predicts {question['outcome']}, in {question['population']}.",
-            *(_sentence(each) for each in headlines),
-            Grid("Performance", header, rows),
-            Points("What limits these figures", list(_limits(published, headlines, evaluated))),
+            told.opening("People"),
+            *_overview(evaluated),
+            *key,
+            glossary(*metrics, "interval", NESTED),
+            Grid("Performance of the models", header, rows, "Only those whose status is known are counted."),
+            Points("What limits these figures", told.limits),
             SHARING,
         ],
     )
 
 
-def _sentence(each: Evaluation) -> str:
-    where = (
-        "people held out by nested cross-validation" if each.name == NESTED else f"the validation {each.name}"
+def _people(published: Published) -> str:
+    cohort = published.cohort
+    cases, unknown = cohort.filter(label=1), cohort.filter(pl.col("label").is_null())
+    text = f"{counted(published, cohort)}. The outcome followed in {counted(published, cases)}"
+    text += (
+        f"; {counted(published, unknown)} were not followed for long enough to tell." if len(unknown) else "."
     )
-    opening = (
-        f"On {where} ({safe_count(len(each.case))} labelled, {safe_count(each.cases)} with the outcome),"
-    )
+    if published.cohort_rules.controls:
+        text += " Those without it are a random sample, and the results are weighted to the whole cohort."
+    return text
+
+
+def _performance(each: Evaluation) -> str:
+    who = f"{each.method} ({each.model})"
+    where = "in cross-validation" if each.name == NESTED else f"in the validation {each.name}"
     if each.too_few:
-        return f"{opening} there are too few people to share how {each.model} did."
-    names = {"c_index": "a c-index", "auc": "an AUC"}
-    reached = [
-        f"{name} of {each.estimate(metric, interval='95% CI ')}"
-        for metric, name in names.items()
-        if metric in each.metrics["metric"]
+        return f"There are too few people to share how {each.model} did {where}."
+    known = [metric for metric in METRICS if metric in each.metrics["metric"]]
+    if not known:
+        return f"How well {each.model} ranks people cannot be measured {where}."
+    reached = [f"{METRICS[metric]} {each.estimate(metric, interval='95% CI ')}" for metric in known]
+    return (
+        f"{who}, from {each.reads}, picked out those who had the outcome {how_well(each.metrics, known[0])} "
+        f"{where}: {listing(reached)}."
+    )
+
+
+def _genotype_gains(published: Published, evaluated: Sequence[Evaluation]) -> Iterator[tuple[str, str]]:
+    """From the paired comparisons of a model that reads genotypes and records with one that reads records."""
+    nested = {each.model: each for each in evaluated if each.name == NESTED and not each.too_few}
+    for row in published.rows(COMPARISONS, evaluation=NESTED).drop_nulls("ci_low").sort("metric").to_dicts():
+        both, plain, metric = nested.get(row["model"]), nested.get(row["reference"]), row["metric"]
+        if both and plain and (both.about["inputs"], plain.about["inputs"]) == ("both", "ehr"):
+            verdict = "Genotypes are not shown to improve the prediction"
+            if row["ci_low"] > 0 or row["ci_high"] < 0:
+                verdict = f"Genotypes made the prediction {'better' if row['ci_low'] > 0 else 'worse'}"
+            before, after = (number(figure(each.metrics, metric)) for each in (plain, both))
+            yield (
+                verdict,
+                f"they took the {METRICS[metric]} of {both.about['trained_by']} from {before} to {after}, a "
+                f"difference of {estimate(pl.DataFrame([row]), metric, interval='95% CI ')}",
+            )
+
+
+def _raisers(published: Published, explained: Sequence[Effects]) -> Iterator[str]:
+    headline = next((each for each in explained if each.about["role"] == "headline"), None)
+    if raising := headline.raising() if headline else survival.raising(published):
+        yield f"A higher predicted risk went most with: {'; '.join(raising[:MOST_NAMED])}."
+
+
+def _overview(evaluated: Sequence[Evaluation]) -> Iterator[Chart]:
+    shown = [
+        each
+        for each in evaluated
+        if each.name != PAPER and not each.too_few and figure(each.metrics, "auc", "ci_low") >= 0
+        if each.name == NESTED or each.about["role"] == "headline"
     ]
-    if not reached:
-        return f"{opening} how well {each.model} ranks people cannot be measured."
-    return f"{opening} {each.model} reached {' and '.join(reached)}."
+    if not shown:
+        return
+    shown.sort(key=lambda each: (each.about["people"] != "all", each.about["trained_by"]))
+    labels = list(map(_label, shown))
+    ends = [[figure(each.metrics, "auc", end) for end in ("value", "ci_low", "ci_high")] for each in shown]
+    axes = plots.forest(labels, np.round(ends, 2), [each.estimate("auc") for each in shown], "AUC", 0.5)
+    axes.set_xlim(right=1.01)
+    caption = "With 95% intervals. The dotted line is chance."
+    if any(each.about["role"] == "comparison" for each in shown):
+        caption += " * In sequenced people only, so that these can be compared with each other."
+    yield Chart("performance", "How well each model predicts", caption, axes)
+
+
+def _label(each: Evaluation) -> str:
+    if each.about["role"] == "comparison":
+        reads = each.reads.removeprefix("health ") + (
+            ", unadjusted" if each.model.endswith("_unadjusted") else ""
+        )
+        return f"{each.about['trained_by']}: {reads}*"
+    return each.model if each.name == NESTED else f"{each.model}, on {each.name}"
 
 
 def _limits(
@@ -91,9 +193,9 @@ def _limits(
             yield f"Some features of {who} differ from the training people's. Check their units and coding."
         if figure(each.metrics, "auc", "ci_low") <= 0.5:
             yield f"{who} is not shown to do better than chance."
-        elif figure(each.metrics, "auc") < 0.7:
+        elif round(figure(each.metrics, "auc"), 2) < 0.7:
             yield f"{who} separates cases from others only weakly."
-        if each.cases < ENOUGH_CASES:
+        if each.people_in(each.case) < ENOUGH_CASES:
             yield f"{who} was tested on few cases, so its figures are rough."
         low, high = (figure(each.metrics, "calibration_slope", end) for end in ("ci_low", "ci_high"))
         if high < 1 or low > 1:

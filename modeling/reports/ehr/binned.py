@@ -57,7 +57,13 @@ class Bins:
 
 
 def binned(
-    case: np.ndarray, risk: np.ndarray, weight: np.ndarray, *, most: int, least: int = STEP
+    case: np.ndarray,
+    risk: np.ndarray,
+    weight: np.ndarray,
+    *,
+    most: int,
+    least: int = STEP,
+    person: np.ndarray | None = None,
 ) -> Bins | None:
     """At most `most` bins of about `least` cases or more, or None where there are too few people for two."""
     if case.all() or not case.any():
@@ -67,7 +73,8 @@ def binned(
     def running(weights: np.ndarray) -> np.ndarray:
         return np.bincount(place, weights, len(RISKS)).cumsum()
 
-    counts = [running(members).astype(int) for members in (case, ~case)]
+    person = np.arange(len(case)) if person is None else person
+    counts = [running_people(place[members], person[members], len(RISKS)) for members in (case, ~case)]
     means = [weight[members].mean() for members in (case, ~case)]
     cases, controls = (
         running(members * weight) / mean for members, mean in zip((case, ~case), means, strict=True)
@@ -86,9 +93,24 @@ def binned(
     inside = [(place > first) & (place <= last) for first, last in pairwise(points)]
     # A bin's totals are weighted, so they overstate its people where those weigh more than most.
     effects = np.array(
-        [significant(design_effect(case[at], relative[at]) * relative[at].mean()) for at in inside]
+        [
+            significant(design_effect(case[at], relative[at], person[at]) * relative[at].mean())
+            for at in inside
+        ]
     )
     return Bins(RISKS[points], cases, controls, significant(means[1] / means[0]), shown_risk, effects)
+
+
+def running_people(place: np.ndarray, person: np.ndarray, places: int) -> np.ndarray:
+    """How many people have a row by each place, for `safe_steps`.
+
+    Someone's later rows count next to nothing, and their first just under one. So any step that holds a row
+    is small, unless it holds over 20 new people.
+    """
+    order = np.argsort(place, kind="stable")
+    share = np.full(len(place), 1e-9)
+    share[order[np.unique(person[order], return_index=True)[1]]] = 0.99
+    return np.bincount(place, share, places).cumsum()[:places]
 
 
 def near_multiples(running: np.ndarray, most: int, least: int = STEP) -> np.ndarray:
@@ -98,11 +120,16 @@ def near_multiples(running: np.ndarray, most: int, least: int = STEP) -> np.ndar
     return np.unique(np.r_[0, np.abs(running[:, None] - aims).argmin(axis=0), len(running) - 1]).astype(int)
 
 
-def design_effect(part: np.ndarray, weight: np.ndarray) -> float:
-    """How much unequal weights within `part` and within the rest add to the variance of its log odds."""
-    sides = [weight[side] for side in (part, ~part) if side.any()]
-    variance = sum((own**2).sum() / own.sum() ** 2 for own in sides)
-    return significant(variance / sum(1 / len(own) for own in sides)) if sides else 1.0
+def design_effect(part: np.ndarray, weight: np.ndarray, person: np.ndarray | None = None) -> float:
+    """How much unequal weights, and people with several rows, add to the variance of the log odds of `part`."""
+    sides = [side for side in (part, ~part) if side.any()]
+    if not sides:
+        return 1.0
+    pull = np.zeros(len(part))
+    for side, sign in zip(sides, (1, -1), strict=False):
+        pull[side] = sign * weight[side] / weight[side].sum()
+    by_person = pull if person is None else np.bincount(np.unique(person, return_inverse=True)[1], pull)
+    return significant(max((pull**2).sum(), (by_person**2).sum()) / sum(1 / side.sum() for side in sides))
 
 
 def safe_rate(value: float | None, part: int, rest: int, *, interval: bool = False, effect: float = 1) -> str:

@@ -1,6 +1,7 @@
 """Each EHR model's held-out predictions, with the rule for what may be said of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ from immunolake.modeling.tables import METRICS, PREDICTIONS
 from immunolake.warehouse.disclosure import STEP, WITHHELD, is_small, safe_count
 
 ROLES = ("headline", "baseline", "comparison")
+READS = {
+    "ehr": "health records",
+    "genotypes": "genotypes",
+    "both": "health records and genotypes",
+    "ancestry": "ancestry",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,23 @@ class Evaluation:
     weight: np.ndarray
     unrepresented: bool
     """Whether some cases have no weight, since nobody like them is followed for long enough."""
+    person: np.ndarray | None = None
+    """Whose each row is, where someone may have several."""
+
+    @property
+    def method(self) -> str:
+        """Such as `Boosted trees`."""
+        return self.about["description"].partition(" on ")[0]
+
+    @property
+    def reads(self) -> str:
+        """What it predicts from."""
+        return READS[self.about["inputs"]]
+
+    @property
+    def unit(self) -> str:
+        """What its rows are."""
+        return "people" if self.people_in(np.ones_like(self.case)) == len(self.case) else "entries"
 
     @property
     def model(self) -> str:
@@ -41,16 +65,23 @@ class Evaluation:
         """The exact count, which is never shown."""
         return int(self.case.sum())
 
-    @property
+    @cached_property
     def too_few(self) -> bool:
         """With few cases or few controls, even an AUC tells about single people."""
-        people, cases = (
-            (len(self.case), self.cases) if len(self.case) else (self.about["n"], self.about["cases"])
-        )
-        return is_small(cases) or is_small(people - cases)
+        if not len(self.case):
+            return is_small(self.about["cases"]) or is_small(self.about["n"] - self.about["cases"])
+        return any(is_small(self.people_in(side)) for side in (self.case, ~self.case))
+
+    def people_in(self, rows: np.ndarray) -> int:
+        """The exact count of those who have one of some rows."""
+        return int(rows.sum()) if self.person is None else len(np.unique(self.person[rows]))
+
+    def hides_few(self, rows: np.ndarray) -> bool:
+        """Whether rows that are many enough to count belong to too few people."""
+        return is_small(self.people_in(rows)) and not is_small(rows.sum())
 
     def counts(self) -> list[str]:
-        """Its labelled people and its cases. An evaluation by c-index alone has no labels."""
+        """Its labelled rows and its cases. An evaluation by c-index alone has no labels."""
         return [safe_count(n) if len(self.case) else wording.NOTHING for n in (len(self.case), self.cases)]
 
     def estimate(self, metric: str, decimals: int = 2, *, interval: str = "") -> str:
@@ -65,18 +96,26 @@ class Evaluation:
         if self.too_few or np.isnan(value):
             return WITHHELD if self.too_few else wording.NOTHING
         among = {"sensitivity": self.case, "specificity": ~self.case, "ppv": self.called}[metric]
-        right = int((among & (self.case == self.called)).sum())
-        effect = design_effect((self.case == self.called)[among], self.weight[among])
-        return safe_rate(value, right, int(among.sum()) - right, interval=interval, effect=effect)
+        right = self.case == self.called
+        if self.hides_few(among & right) or self.hides_few(among & ~right):
+            return WITHHELD
+        person = None if self.person is None else self.person[among]
+        effect = design_effect(right[among], self.weight[among], person)
+        hits, misses = (int((among & side).sum()) for side in (right, ~right))
+        return safe_rate(value, hits, misses, interval=interval, effect=effect)
 
     def bins(self, most: int, least: int = STEP) -> Bins | None:
         """Its curves' points."""
-        return binned(self.case, self.risk, self.weight, most=most, least=least)
+        return (
+            None
+            if self.too_few
+            else binned(self.case, self.risk, self.weight, most=most, least=least, person=self.person)
+        )
 
 
 def evaluations(published: Published) -> list[Evaluation]:
     """Every model in every evaluation that has metrics, the headline first."""
-    keys = ["model", "evaluation", "person_id", "index_date"]
+    keys = ["model", "evaluation", *published.entry]
     predictions = (
         published.rows(PREDICTIONS)
         .drop_nulls(["label", "score"])
@@ -94,16 +133,7 @@ def evaluations(published: Published) -> list[Evaluation]:
             )
             risk, weight = rows["score"].to_numpy(), rows["weight"].fill_null(1).to_numpy()
             own = metrics.filter(evaluation=name)
-            found.append(
-                Evaluation(
-                    about,
-                    name,
-                    own,
-                    case,
-                    called,
-                    risk,
-                    weight,
-                    case.sum() < (labelled["label"] == "1").sum(),
-                )
-            )
+            unrepresented = case.sum() < (labelled["label"] == "1").sum()
+            person = rows["person_id"].to_numpy()
+            found.append(Evaluation(about, name, own, case, called, risk, weight, unrepresented, person))
     return found

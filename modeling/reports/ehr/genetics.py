@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from scipy import stats
 
 from immunolake.genomics.population.facts import AssociationFacts
 from immunolake.genomics.population.tables import ASSOCIATIONS
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.drawing.panel import GREY, INK, PALE, Panel, colour, fit, measure
-from immunolake.modeling.reports.page import Block, Chart, Grid, Section
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.canvas import GREY, PALE, colour, new_axes
+from immunolake.modeling.reports.figures.labels import fit
 from immunolake.modeling.reports.published import Published
-from immunolake.modeling.reports.wording import number, p_value
+from immunolake.modeling.reports.wording import listing, number, p_value
 from immunolake.warehouse.disclosure import SMALL
+from immunolake.warehouse.feature_tables import FEATURES
 
 LEADING, MOST_REGIONS, FDR = 10, 2, 0.05
 _WIDEST_GAP, _LONGEST_REGION, _FEWEST_IN_A_REGION = 500_000, 10_000_000, 5
@@ -32,12 +35,58 @@ def section(published: Published) -> Section:
     return Section("Genetic associations", [facts.ancestry, facts.relatives, *_blocks(published, facts)])
 
 
-def _blocks(published: Published, facts: AssociationFacts) -> Iterator[Block]:
-    tested = published.rows(ASSOCIATIONS).drop_nulls("p_value")
-    # The p-value of a rare allele would tell its few carriers' outcomes.
-    shown = tested.filter(
+def findings(published: Published) -> Iterator[str]:
+    """The leading site of each chromosome that has an association, for the summary."""
+    sites = _with_ratios(_shareable(_tested(published)), "")
+    leading = sites.filter(pl.col("q_value") < FDR).unique("chrom", maintain_order=True)[:MOST_REGIONS]
+    told = [
+        f"each {fit(site['allele'], 60)} allele at {site['name']} {_direction(site, '').lower()} "
+        f"(odds ratio {number(site['odds_ratio'])}, 95% CI {number(site['ci_low'])} to {number(site['ci_high'])})"
+        for site in leading.to_dicts()
+    ]
+    if told:
+        yield f"Of single sites, {listing(told)}."
+
+
+def _tested(published: Published) -> pl.DataFrame:
+    """Each with a name: that of its feature, which tells its gene, or else its id or its place."""
+    place = pl.format("{}:{}", "chrom", "pos")
+    features = published.rows(FEATURES, aggregate="genotype").select(
+        pl.col("feature").str.replace_all("_", " "), place=pl.col("description").str.extract(r"at (\S+:\d+)")
+    )
+    sites = published.rows(ASSOCIATIONS).drop_nulls("p_value").with_columns(place=place)
+    named = sites.join(features.unique("place", keep="first"), on="place", how="left", maintain_order="left")
+    return named.with_columns(name=pl.coalesce("feature", "variant_id", "place")).drop("feature", "place")
+
+
+def _shareable(tested: pl.DataFrame) -> pl.DataFrame:
+    """The p-value of a rare allele would tell its few carriers' outcomes."""
+    return tested.filter(
         pl.col("carriers") > SMALL, pl.min_horizontal("cases", pl.col("n") - pl.col("cases")) > SMALL
     )
+
+
+def _with_ratios(sites: pl.DataFrame, prefix: str) -> pl.DataFrame:
+    """Those whose odds ratio may be shown too, the clearest first."""
+    cases, others = pl.col("case_carriers"), pl.col("carriers") - pl.col("case_carriers")
+    shown = sites.filter(cases > SMALL, others > SMALL).drop_nulls(f"{prefix}p_value")
+    return shown.sort(f"{prefix}p_value", "pos")
+
+
+def _direction(site: dict[str, Any], prefix: str) -> str:
+    if site[f"{prefix}ci_low"] <= 1 <= site[f"{prefix}ci_high"]:
+        return "Unclear"
+    ways = (
+        ("Lowers the odds ratio", "Raises the odds ratio")
+        if prefix
+        else ("Lowers the risk", "Raises the risk")
+    )
+    return ways[site[f"{prefix}odds_ratio"] > 1]
+
+
+def _blocks(published: Published, facts: AssociationFacts) -> Iterator[Block]:
+    tested = _tested(published)
+    shown = _shareable(tested)
     if shown.is_empty():
         yield "No site was tested in enough people to share its result."
         return
@@ -81,45 +130,43 @@ def _heights(sites: pl.DataFrame, prefix: str = "") -> np.ndarray:
     return -np.log10(sites[f"{prefix}p_value"].to_numpy().clip(1e-300))
 
 
-def _dots(panel: Panel, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
+def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
     """Points that would hide each other are drawn once, which keeps a genome's figure small."""
     points = np.column_stack([x, y])[~np.isnan(y)]
     if len(points):
         cells = (points / np.maximum(np.ptp(points, axis=0), 1e-9) * 200).round()
-        panel.axes.plot(*points[np.unique(cells, axis=0, return_index=True)[1]].T, **(style | _DOT))
+        axes.plot(*points[np.unique(cells, axis=0, return_index=True)[1]].T, **(style | _DOT))
 
 
 def _key(tests: dict[str, str]) -> list[tuple[str, dict[str, object]]]:
     return [(name, plots.dot_style(at)) for at, name in enumerate(tests.values()) if len(tests) > 1]
 
 
-def _regional(sites: pl.DataFrame, tests: dict[str, str], threshold: float) -> Panel:
-    panel, megabases = Panel(170, key=_key(tests)), sites["pos"].to_numpy() / 1e6
+def _regional(sites: pl.DataFrame, tests: dict[str, str], threshold: float) -> Axes:
+    axes, megabases = new_axes(170, _key(tests)), sites["pos"].to_numpy() / 1e6
     for at, prefix in enumerate(tests):
-        _dots(panel, megabases, _heights(sites, prefix), **plots.dot_style(at))
-    panel.axes.axhline(threshold, **_LINE)
+        _dots(axes, megabases, _heights(sites, prefix), **plots.dot_style(at))
+    axes.axhline(threshold, **_LINE)
     lead = sites.sort("least").row(0, named=True)
     top, margin = -np.log10(max(lead["least"], 1e-300)), max(np.ptp(megabases), 0.01) * 0.04
-    panel.x_axis("Position (Mb)", (megabases.min() - margin, megabases.max() + margin))
-    panel.y_axis(_HEIGHT, (0, max(top, threshold) * 1.12))
-    (x, y), name = panel.place(lead["pos"] / 1e6, top), fit(_name(lead), 150)
-    panel.write(
-        np.clip(x, panel.left + measure(name) / 2 + 2, panel.right - measure(name) / 2),
-        y + 9,
-        name,
-        color=INK,
+    axes.set(xlabel="Position (Mb)", xlim=(megabases.min() - margin, megabases.max() + margin))
+    axes.set(ylabel=_HEIGHT, ylim=(0, max(top, threshold) * 1.12))
+    axes.locator_params(axis="x", nbins=5)
+    side = "left" if lead["pos"] / 1e6 < np.mean(axes.get_xlim()) else "right"
+    axes.annotate(
+        fit(lead["name"], 140), (lead["pos"] / 1e6, top), (0, 5), textcoords="offset points", ha=side
     )
-    return panel
+    return axes
 
 
-def _overview(sites: pl.DataFrame, threshold: float) -> Panel:
+def _overview(sites: pl.DataFrame, threshold: float) -> Axes:
     """Each contig is as wide as its share of the sites."""
-    panel, ticks, start = Panel(170), dict[float, str](), 0
+    axes, ticks, start = new_axes(170), dict[float, str](), 0
     shade = (pl.col("chrom").rle_id() % 2).alias("shade")
     sites = sites.with_columns(shade).with_row_index("place")
     for (odd,), rows in sites.group_by("shade", maintain_order=True):
         _dots(
-            panel,
+            axes,
             rows["place"].to_numpy(),
             _heights(rows),
             **plots.dot_style(0) | {"color": GREY if odd else colour(0)},
@@ -128,51 +175,52 @@ def _overview(sites: pl.DataFrame, threshold: float) -> Panel:
         if (middle := start + len(rows) / 2) - max(ticks, default=-np.inf) > len(sites) / 16:
             ticks[middle] = fit(str(chrom).removeprefix("chr"), 30)
         start += len(rows)
-    panel.axes.axhline(threshold, **_LINE)
-    panel.x_axis("Chromosome", (-0.5 - len(sites) / 100, len(sites) * 1.01), ticks)
-    panel.y_axis(_HEIGHT, (0, max(_heights(sites).max(), threshold) * 1.08))
-    return panel
+    axes.axhline(threshold, **_LINE)
+    axes.set_xticks(list(ticks), list(ticks.values()))
+    axes.set(xlabel="Chromosome", xlim=(-0.5 - len(sites) / 100, len(sites) * 1.01))
+    axes.set(ylabel=_HEIGHT, ylim=(0, max(_heights(sites).max(), threshold) * 1.08))
+    return axes
 
 
 def _qq_chart(sites: pl.DataFrame, tests: dict[str, str]) -> Chart:
-    panel, count = Panel(200, key=_key(tests)), len(sites)
+    axes, count = new_axes(200, _key(tests)), len(sites)
     ranks = np.unique(np.geomspace(1, count, 60).round())
     expected = -np.log10(ranks / (count + 1))
     low, high = (-np.log10(stats.beta.ppf(share, ranks, count + 1 - ranks)) for share in (0.975, 0.025))
-    panel.axes.fill_between(expected, low, high, color=PALE, alpha=0.6, linewidth=0)
-    panel.axes.plot([0, expected[0]], [0, expected[0]], **plots.GUIDE)
+    axes.fill_between(expected, low, high, color=PALE, alpha=0.6, linewidth=0)
+    axes.plot([0, expected[0]], [0, expected[0]], **plots.GUIDE)
     for at, prefix in enumerate(tests):
         seen = np.sort(_heights(sites.drop_nulls(f"{prefix}p_value"), prefix))[::-1]
-        _dots(panel, -np.log10(np.arange(1, len(seen) + 1) / (len(seen) + 1)), seen, **plots.dot_style(at))
-    panel.x_axis(f"Expected {_HEIGHT}", (0, expected[0] * 1.04))
-    panel.y_axis(f"Observed {_HEIGHT}", (0, panel.axes.get_ylim()[1]))
+        _dots(axes, -np.log10(np.arange(1, len(seen) + 1) / (len(seen) + 1)), seen, **plots.dot_style(at))
+    axes.set(xlabel=f"Expected {_HEIGHT}", xlim=(0, expected[0] * 1.04))
+    axes.set(ylabel=f"Observed {_HEIGHT}", ylim=(0, None))
     caption = "Unlinked sites with no effect would each lie in the grey band 95% of the time."
     if sites.select("chrom", pl.col("pos") // 1_000_000).n_unique() >= _SITES_FOR_INFLATION:
         inflation = stats.chi2.isf(np.median(sites["p_value"]), 1) / stats.chi2.median(1)
         caption += f" Genomic inflation is {number(inflation)}. Well above 1, it suggests confounding."
     else:
         caption += " These sites lie close together, so one signal can lift many of them."
-    return Chart("qq", "QQ plot of the sites", caption, panel)
+    return Chart("qq", "QQ plot of the sites", caption, axes)
 
 
 def _leading(sites: pl.DataFrame, prefix: str, test: str) -> Grid:
-    cases, others = pl.col("case_carriers"), pl.col("carriers") - pl.col("case_carriers")
-    shareable = sites.filter(cases > SMALL, others > SMALL).drop_nulls(f"{prefix}p_value")
     rows = [
         [
-            _name(site),
+            site["name"],
             fit(site["allele"], 60),
+            _direction(site, prefix),
             "{:.2f} ({:.2f}\N{EN DASH}{:.2f})".format(
                 *(site[prefix + end] for end in ("odds_ratio", "ci_low", "ci_high"))
             ),
             *(p_value(site[prefix + figure]) for figure in ("p_value", "q_value")),
         ]
-        for site in shareable.sort(f"{prefix}p_value", "pos").head(LEADING).to_dicts()
+        for site in _with_ratios(sites, prefix).head(LEADING).to_dicts()
     ]
     ratio = "Ratio of odds ratios" if prefix else "Odds ratio"
     note = "For each copy of the allele. Sites with few carriers among the cases are only in results.associations."
-    return Grid(f"{test}: the leading sites", ["Site", "Allele", f"{ratio} (95% CI)", "p", "FDR"], rows, note)
-
-
-def _name(site: dict[str, object]) -> str:
-    return str(site["variant_id"] or f"{site['chrom']}:{site['pos']}")
+    return Grid(
+        f"{test}: the leading sites",
+        ["Site", "Allele", "Direction", f"{ratio} (95% CI)", "p", "FDR"],
+        rows,
+        note,
+    )

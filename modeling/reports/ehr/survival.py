@@ -1,5 +1,6 @@
 """The Cox model: hazard ratios, and observed risks by held-out risk."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,17 +8,20 @@ import numpy as np
 import polars as pl
 
 from immunolake.modeling.ehr.tables import FAR_VALUE, HAZARD_RATIOS, MODELS, WILD_VALUES
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.ehr.binned import near_multiples
-from immunolake.modeling.reports.ehr.cohort import feature_names
-from immunolake.modeling.reports.page import Block, Chart, Grid, Section
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section, text_first
+from immunolake.modeling.reports.ehr.binned import near_multiples, running_people
+from immunolake.modeling.reports.ehr.evaluations import READS
+from immunolake.modeling.reports.ehr.names import answer, feature_names
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.canvas import log_x
+from immunolake.modeling.reports.figures.labels import fit
 from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import NESTED, p_value, significant
 from immunolake.modeling.tables import PREDICTIONS
 from immunolake.modeling.validation.survival import aalen_johansen, follow_up
+from immunolake.warehouse.cohorts.names import span
 from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.disclosure import SMALL, is_small, rounded, safe_count, safe_steps
-from immunolake.warehouse.sql import qualified
 
 LEADING, CURVE_POINTS, DAY_STEPS = 15, 12, 60
 DIVISIONS = (
@@ -36,7 +40,7 @@ def section(published: Published) -> Section:
         blocks += _ratio_blocks(published, about)
         if about["role"] == "headline":
             blocks += _curve_blocks(published, model)
-    return Section("Time to the outcome", sorted(blocks, key=lambda block: not isinstance(block, Chart)))
+    return Section("Time to the outcome", text_first(blocks))
 
 
 def _observed_risk(people: pl.DataFrame, days: np.ndarray) -> np.ndarray:
@@ -48,25 +52,50 @@ def _observed_risk(people: pl.DataFrame, days: np.ndarray) -> np.ndarray:
     return aalen_johansen(follow_up(*ending), weight, days)
 
 
-def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block]:
-    model, names = about["model"], feature_names(published)
-    fitted = published.rows(HAZARD_RATIOS, model=model).drop_nulls(["hazard_ratio", "ci_low", "ci_high"])
+def raising(published: Published) -> list[str]:
+    """The terms of a headline model that clearly raise the hazard, the clearest first."""
+    return [
+        f"higher {term['plain']}" if term["sd"] else term["plain"]
+        for about in published.rows(MODELS, role="headline").to_dicts()
+        for term in _terms(published, about)
+        if term["ci_low"] > 1 and (term["q_value"] or 0) < 0.05 and not term["term"].endswith("(missing)")
+    ]
+
+
+def _terms(published: Published, about: dict[str, Any]) -> list[dict[str, Any]]:
+    """Those that may be shared, the clearest first."""
+    fitted = published.rows(HAZARD_RATIOS, model=about["model"]).drop_nulls(
+        ["hazard_ratio", "ci_low", "ci_high"]
+    )
     terms = [row for row in fitted.sort("p_value", "term").to_dicts() if _shareable(row, about)]
+    names = feature_names(published, fitted["feature"])
+    for row in terms:
+        name, rest = names[row["feature"]], row["term"].removeprefix(row["feature"])
+        row["subject"] = name
+        row["plain"] = f"{name}: {answer(rest[1:])}" if rest.startswith("=") else name + rest
+        against = answer((row["contrast"] or "").removeprefix("against "))
+        row["name"] = row["plain"] + (
+            ", per SD" if row["sd"] else f" vs {against}" if rest[:1] == "=" else ""
+        )
+        row["name"] += ("*" if row["approximate"] else "") + ("\N{DAGGER}" if _has_outliers(row) else "")
+        logs = np.log10(np.clip([row["hazard_ratio"], row["ci_low"], row["ci_high"]], 1e-300, 1e300))
+        row["ends"] = 10 ** np.clip(logs * (row["sd"] or 1), -3, 3)
+        row["ratio"] = "{:.2f} ({:.2f}\N{EN DASH}{:.2f})".format(*row["ends"])
+    return terms
+
+
+def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block]:
+    model, terms = about["model"], _terms(published, about)
     if not terms:
         yield f"No term of {model} rests on enough people to share its hazard ratio."
         return
-    for row in terms:
-        name = names.get(row["feature"], row["feature"]) + row["term"].removeprefix(row["feature"])
-        row["name"] = name + (", per SD" if row["sd"] else "") + ("*" if row["approximate"] else "")
-        row["name"] += "\N{DAGGER}" if _has_outliers(row) else ""
-        row["logs"] = np.log10(np.clip([row["hazard_ratio"], row["ci_low"], row["ci_high"]], 1e-300, 1e300))
-        row["logs"] = np.clip(row["logs"] * (row["sd"] or 1), -3, 3)
-        row["ratio"] = "{:.2f} ({:.2f}\N{EN DASH}{:.2f})".format(*10 ** row["logs"])
     clear = [row for row in terms if row["p_value"] < 0.05][:LEADING]
-    drawn = sorted(clear or terms[:5], key=lambda row: -row["logs"][0])
-    logs = np.array([row["logs"] for row in drawn]).round(3)
-    panel = plots.forest([row["name"] for row in drawn], logs, [row["ratio"] for row in drawn], null=0)
-    plots.log_axis(panel, "Hazard ratio (95% CI)")
+    drawn = sorted(clear or terms[:5], key=lambda row: -row["ends"][0])
+    ends = np.array([[significant(end, 3) for end in row["ends"]] for row in drawn])
+    names = [row["name"].replace(row["subject"], fit(row["subject"], 150), 1) for row in drawn]
+    ratios = [row["ratio"] for row in drawn]
+    axes = plots.forest(names, ends, ratios, "Hazard ratio (95% CI)", null=1)
+    log_x(axes, 4)
     which = "The clearest terms with p < 0.05" if clear else "No term has p < 0.05. These are the nearest"
     star = ""
     if any(row["approximate"] for row in terms):
@@ -74,21 +103,25 @@ def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block
     if any(map(_has_outliers, terms)):
         star += " \N{DAGGER} Extreme values weigh on the ratio. Check them before quoting it."
     keys = [about["trained_by"]] if about["role"] == "headline" else []
-    yield Chart(
-        f"hazard_ratios_{model}", f"Hazard ratios: {model}", f"{which}, mutually adjusted.{star}", panel, keys
-    )
+    caption = f"From {READS[about['inputs']]}, in {about['people']} people. {which}, mutually "
+    caption += f"adjusted. Above 1, the outcome comes sooner.{star}"
+    yield Chart(f"hazard_ratios_{model}", f"Hazard ratios in {model}", caption, axes, keys)
     rows = [
         [
             row["name"],
-            "" if row["sd"] else row["contrast"] or "",
+            "Raises the risk"
+            if row["ci_low"] > 1
+            else "Lowers the risk"
+            if row["ci_high"] < 1
+            else "Unclear",
             row["ratio"],
             *(p_value(row[test]) for test in ("p_value", "q_value", "ph_p_value")),
         ]
         for row in terms
     ]
-    header = ["Term", "Contrast", "Hazard ratio (95% CI)", "p", "FDR", "p of proportional hazards"]
+    header = ["Term", "Direction", "Hazard ratio (95% CI)", "p", "FDR", "p of proportional hazards"]
     note = f"Terms that rest on few people or few cases are left out. SD is standard deviation.{star}"
-    yield Grid(f"All hazard ratios: {model}", header, rows, note, folded=True)
+    yield Grid(f"All hazard ratios in {model}", header, rows, note, supplementary=True)
 
 
 def _has_outliers(term: dict[str, Any]) -> bool:
@@ -102,31 +135,40 @@ def _shareable(term: dict[str, Any], model: dict[str, Any]) -> bool:
 
 
 def _curve_blocks(published: Published, model: str) -> Iterator[Block]:
-    cohort = published.query(f"SELECT * FROM {qualified(f'cohorts.{published.study}')}")
-    scores = published.rows(PREDICTIONS, model=model, evaluation=NESTED).select(*ENTRY, "score").drop_nulls()
-    people = cohort.join(scores, on=ENTRY).filter(pl.col("duration_days") > pl.col("entry_days"))
+    scores = (
+        published.rows(PREDICTIONS, model=model, evaluation=NESTED)
+        .select(*published.entry, "score")
+        .drop_nulls()
+    )
+    people = published.cohort.join(scores, on=published.entry).filter(
+        pl.col("duration_days") > pl.col("entry_days")
+    )
     groups = _risk_groups(people.sort("score", *ENTRY))
     if not groups:
         yield "There are too few events to share the cumulative incidence by risk group."
         return
     # The last day is one that many people reach, so that it is no single person's.
-    longest = people["duration_days"].top_k(SMALL + 1).to_numpy().min()
-    shared = (people["duration_days"] == longest).sum() > SMALL
+    reached = people.group_by("person_id").agg(pl.col("duration_days").max())["duration_days"]
+    longest = reached.top_k(SMALL + 1).to_numpy().min()
+    shared = (reached == longest).sum() > SMALL
     days = np.unique(
         np.linspace(0, longest if shared else significant(longest), DAY_STEPS + 1).round().astype(int)
     )
-    curves = {name: curve for name, group in groups.items() if (curve := _shared_curve(group, days))}
-    panel = plots.lines(curves, marked=True)
-    panel.x_axis("Days after the index date", (0, days[-1] * 1.02))
-    panel.y_axis("Share with the outcome", (0, panel.axes.get_ylim()[1]))
+    unit, length = ("Years", 365.25) if days[-1] > 2 * 366 else ("Days", 1)
+    shared_curves = {name: curve for name, group in groups.items() if (curve := _shared_curve(group, days))}
+    axes = plots.lines({name: (x / length, y) for name, (x, y) in shared_curves.items()}, marked=True)
+    axes.set(xlabel=f"{unit} after the index date", xlim=(0, days[-1] / length * 1.02))
+    axes.set(ylabel="Share with the outcome", ylim=(0, None))
     caption = (
         f"The Aalen-Johansen estimate, by the held-out risk from {model}. Points are far enough "
         "apart that none shows a single event, and straight lines join them. Death competes with the outcome."
     )
-    yield Chart(f"incidence_{model}", "Cumulative incidence by risk group", caption, panel)
-    marks = days[np.linspace(0, len(days) - 1, 6).astype(int)]
+    yield Chart(f"incidence_{model}", "Cumulative incidence by risk group", caption, axes)
+    years = range(0, days[-1] + 1, 365 * math.ceil(days[-1] / 365 / 6) or 1)
+    marks = years if unit == "Years" else np.unique(days[np.linspace(0, len(days) - 1, 6).astype(int)])
     rows = [[name, *(safe_count(_at_risk(group, day)) for day in marks)] for name, group in groups.items()]
-    yield Grid("People at risk", ["Risk group", *(f"Day {day:,}" for day in marks)], rows)
+    header = ["Risk group", *(f"After {span(int(day))}" if day else "At the start" for day in marks)]
+    yield Grid("People at risk", header, rows, f"By the held-out risk from {model}.")
 
 
 def _risk_groups(people: pl.DataFrame) -> dict[str, pl.DataFrame]:
@@ -138,15 +180,17 @@ def _risk_groups(people: pl.DataFrame) -> dict[str, pl.DataFrame]:
             name: people.filter(share.is_between(start, end, closed="left"))
             for (name, start), end in zip(division.items(), ends, strict=True)
         }
-        if all(group["event"].sum() > SMALL for group in groups.values()):
+        if all(group.filter(event=1)["person_id"].n_unique() > SMALL for group in groups.values()):
             return groups
     return {}
 
 
 def _shared_curve(group: pl.DataFrame, days: np.ndarray) -> tuple[np.ndarray, list[float]] | None:
-    events = np.searchsorted(group.filter(event=1)["duration_days"].sort(), days, side="right")
+    when, who = group.filter(event=1).sort("duration_days")["duration_days", "person_id"].to_numpy().T
+    events = np.searchsorted(when, days, side="right")
+    people = running_people(np.searchsorted(days, when), who, len(days))
     points = near_multiples(events, CURVE_POINTS)
-    points = points[safe_steps(events[points].tolist())]
+    points = points[safe_steps(people[points].tolist())]
     shares = [
         significant(share * (rounded(count) or 0) / max(count, 1))
         for share, count in zip(_observed_risk(group, days)[points], events[points], strict=True)
@@ -155,4 +199,4 @@ def _shared_curve(group: pl.DataFrame, days: np.ndarray) -> tuple[np.ndarray, li
 
 
 def _at_risk(group: pl.DataFrame, day: int) -> int:
-    return len(group.filter(pl.col("entry_days") <= day, pl.col("duration_days") >= day))
+    return group.filter(pl.col("entry_days") <= day, pl.col("duration_days") >= day)["person_id"].n_unique()

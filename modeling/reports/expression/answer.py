@@ -1,18 +1,19 @@
-"""How an expression report opens: what was predicted, in whom, how well, and what limits that."""
+"""How an expression report opens: the question, the samples, what was found, and what limits that."""
 
 from collections.abc import Iterator
 
 import polars as pl
 
-from immunolake.genomics.expression.tables import STUDY_SAMPLES
 from immunolake.modeling.ehr.tables import COMPARISONS
+from immunolake.modeling.reports.blocks import Block, Grid, Points, Section, Summary
 from immunolake.modeling.reports.expression.evaluations import (
     evaluations_of,
     models_and_scores,
     of_paper,
     title,
 )
-from immunolake.modeling.reports.page import Grid, Points, Section
+from immunolake.modeling.reports.expression.samples import used
+from immunolake.modeling.reports.expression.signature import changes
 from immunolake.modeling.reports.provenance import warnings_of
 from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import (
@@ -20,11 +21,13 @@ from immunolake.modeling.reports.wording import (
     PAPER,
     estimate,
     figure,
+    glossary,
+    how_well,
     listing,
     number,
 )
 from immunolake.modeling.signatures.tables import EVALUATIONS, STABILITY
-from immunolake.modeling.tables import METRICS, SIGNATURES
+from immunolake.modeling.tables import METRICS
 
 METRIC_NAMES = {
     "auc": "AUC",
@@ -33,29 +36,51 @@ METRIC_NAMES = {
     "specificity": "Specificity",
 }
 FEW_SUBJECTS = 30
+OPTIONAL = {
+    "gene_sets": ("Gene sets", "data/h.all.symbols.gmt"),
+    "cell_signature": ("Cell fractions", "data/LM22.txt"),
+    "single_cells": ("The signature in single cells", "{path: data/10x, cells: cells.xlsx}"),
+}
 
 
-def section(published: Published) -> Section:
-    """The summary."""
-    classes, metrics = published.design.classes, published.rows(METRICS)
-    train = _samples(published, role="train")
+def summary(published: Published) -> Summary:
+    """The study in a few sentences."""
+    reference, *others = published.design.classes
     measured = "methylation" if published.design.scale == "beta" else "gene expression"
-    opening = (
-        f"The study tells {listing(classes[1:])} from {classes[0]} by {measured}. Its training data is "
-        f"{len(train):,} samples of {train['subject_group'].n_unique():,} subjects in the series "
-        f"{listing(distinct(train['series']))}."
-    )
     models, scores = models_and_scores(published)
-    rows = [
-        [
-            model,
-            title(published, name, trained=model in models),
-            f"{_scored(published, model, name):,}",
-            *(estimate(metrics.filter(model=model, evaluation=name), metric) for metric in METRIC_NAMES),
+    limits = [*published.design.cautions, *_notes(published, models)]
+    limits += [limit for model in models for limit in _model_limits(published, model)]
+    performance = {model: list(_performance(published, model)) for model in models}
+    findings = [each for model in models for each in (*performance[model], _signature(published, model))]
+    findings += [_score_paragraph(published, score, models) for score in scores]
+    return Summary(
+        title=f"Telling {listing(others)} from {reference} by {measured}",
+        question=f"Can {measured} tell {listing(others)} from {reference}, and by which {published.measured}s?",
+        people=_people(published),
+        findings=findings,
+        headline=" ".join(next(iter(performance.values()), findings)[:3]),
+        limits=[*limits, *_study_limits(published)],
+    )
+
+
+def section(published: Published, told: Summary, key: list[Block]) -> Section:
+    """The summary, around its `key` figures."""
+    classes, metrics = published.design.classes, published.rows(METRICS)
+    models, scores = models_and_scores(published)
+
+    def rows(*, paper: bool) -> list[list[str]]:
+        return [
+            [
+                model,
+                title(published, name, trained=model in models),
+                f"{_scored(published, model, name):,}",
+                *(estimate(metrics.filter(model=model, evaluation=name), metric) for metric in METRIC_NAMES),
+            ]
+            for model in [*models, *scores]
+            for name in evaluations_of(published, model)
+            if of_paper(published, name) == paper
         ]
-        for model in [*models, *scores]
-        for name in evaluations_of(published, model)
-    ]
+
     note = (
         "With 95% intervals, bootstrapped by subject and, for cross-validation, widened for retraining. "
         "A dash marks what the samples' classes cannot define, or a call that was not made."
@@ -64,36 +89,75 @@ def section(published: Published) -> Section:
         note += " Classes are compared within series and batch."
     if len(classes) > 2:
         note += f" AUC is the mean over classes; sensitivity and specificity are of any class against {classes[0]}."
-    limits = list(published.design.cautions)
-    limits += _notes(published, models)
-    limits += [limit for model in models for limit in _model_limits(published, model)]
-    limits += _study_limits(published)
+    header = ["Model", "Evaluation", "Samples", *METRIC_NAMES.values()]
     return Section(
         "Summary",
         [
-            opening,
-            *(_paragraph(published, model) for model in models),
-            *(_score_paragraph(published, score, models) for score in scores),
-            Grid("Performance", ["Model", "Evaluation", "Samples", *METRIC_NAMES.values()], rows, note),
-            Points("What limits these figures", limits),
+            told.opening("Samples"),
+            *key,
+            glossary("auc", "balanced_accuracy", "interval", NESTED),
+            Grid("Performance of the models", header, rows(paper=False), note),
+            Points("What limits these figures", told.limits),
+            Grid("Performance of the paper's procedure", header, rows(paper=True), note, supplementary=True),
         ],
     )
 
 
-def _paragraph(published: Published, model: str) -> str:
-    genes = published.rows(SIGNATURES, model=model).sort("rank")["feature"].to_list()
-    sentences = [f"{model} uses {listing(genes, most=6) or 'no feature'}."]
+def not_run(published: Published) -> Points:
+    """The optional analyses that the study file does not ask for, and how to."""
+    off = [
+        f"{what}: add  interpretation: {{{key}: {example}}}  to the study file."
+        for key, (what, example) in OPTIONAL.items()
+        if key not in published.interpretation.asked
+    ]
+    return Points("Analyses that were not asked for", off)
+
+
+def _people(published: Published) -> str:
+    def counted(samples: pl.DataFrame) -> str:
+        classes = [
+            f"{n:,} {name}" for name in published.design.classes if (n := len(samples.filter(label=name)))
+        ]
+        subjects = samples["subject_group"].n_unique()
+        return f"{len(samples):,} samples of {subjects:,} subjects ({', '.join(classes)})"
+
+    train, held = (used(published, role=role) for role in ("train", "holdout"))
+    sentences = [f"Training used {counted(train)} from {listing(distinct(train['series']))}."]
+    if len(held):
+        sentences.append(f"Another {counted(held)} were held out before anything was learned.")
+    tests = [
+        f"{name}, with {counted(own)}"
+        for name in published.design.validations
+        if len(own := used(published, role="validate", entry=name))
+    ]
+    return " ".join([*sentences, f"Validation used {'; and '.join(tests)}."] if tests else sentences)
+
+
+def _performance(published: Published, model: str) -> Iterator[str]:
     metrics = published.rows(METRICS, model=model)
-    for name in (NESTED, *published.design.validations):
+    for name in (NESTED, "holdout", *published.design.validations):
         rows = metrics.filter(evaluation=name).drop_nulls("value")
         found = [
             f"{words if metric == 'auc' else words.lower()} {estimate(rows, metric, interval='95% CI ')}"
             for metric, words in METRIC_NAMES.items()
             if metric in rows["metric"]
         ]
+        did = f"told the classes apart {how_well(rows, 'auc')}:" if "auc" in rows["metric"] else "reached"
         if found:
-            sentences.append(f"On {_whom(published, model, name)}, it reached {listing(found[:2])}.")
-    return " ".join(sentences)
+            yield f"{_where(published, model, name)}, {model} {did} {listing(found[:2])}."
+
+
+def _signature(published: Published, model: str) -> str:
+    other = published.design.classes[1]
+    genes = changes(published, model, other)
+    sides = {"higher": genes.filter(pl.col("log_fc") > 0), "lower": genes.filter(pl.col("log_fc") < 0)}
+    ways = [
+        f"{len(own):,} {way} in {other} ({listing(own['feature'].to_list(), most=4)})"
+        for way, own in sides.items()
+        if len(own)
+    ]
+    size = f"{len(genes):,} {published.measured}{'' if len(genes) == 1 else 's'}"
+    return f"The signature of {model} has {size}{': ' if ways else ''}{listing(ways)}."
 
 
 def _score_paragraph(published: Published, score: str, models: list[str]) -> str:
@@ -128,14 +192,16 @@ def _notes(published: Published, models: list[str]) -> Iterator[str]:
             yield f"{model} on {title(published, name, trained=model in models)}{unscored}: {told}"
 
 
-def _whom(published: Published, model: str, evaluation: str) -> str:
+def _where(published: Published, model: str, evaluation: str) -> str:
     if evaluation == NESTED:
-        return "subjects held out by nested cross-validation"
-    given = _samples(published, role="validate", entry=evaluation)
+        return "In cross-validation"
+    if evaluation == "holdout":
+        return "On the held-out samples"
+    given = used(published, role="validate", entry=evaluation)
     cohort = (
-        f"the unseen cohort {evaluation}"
+        f"On the unseen cohort {evaluation}"
         if _is_independent(published, evaluation)
-        else f"{evaluation}, which is other subjects of the training series {given['series'][0]}"
+        else f"On {evaluation}, which is other subjects of the training series {given['series'][0]}"
     )
     scored = _scored(published, model, evaluation)
     if scored < len(given):
@@ -143,13 +209,9 @@ def _whom(published: Published, model: str, evaluation: str) -> str:
     return cohort
 
 
-def _samples(published: Published, **equal: str) -> pl.DataFrame:
-    return published.rows(STUDY_SAMPLES, **equal).filter(pl.col("left_out").is_null())
-
-
 def _is_independent(published: Published, validation: str) -> bool:
-    own = _samples(published, role="validate", entry=validation)["series"]
-    return set(own).isdisjoint(_samples(published, role="train")["series"])
+    own = used(published, role="validate", entry=validation)["series"]
+    return set(own).isdisjoint(used(published, role="train")["series"])
 
 
 def _study_limits(published: Published) -> Iterator[str]:
@@ -158,14 +220,17 @@ def _study_limits(published: Published) -> Iterator[str]:
         name in evaluations and _is_independent(published, name) for name in published.design.validations
     ):
         yield "No independent cohort has tested the models. Expect them to do less well on another."
-    used = _samples(published)
     where = (
         pl.when(role="train")
         .then(pl.lit("Training"))
+        .when(role="holdout")
+        .then(pl.lit("The held-out split"))
         .otherwise("The cohort " + pl.col("entry"))
         .alias("where")
     )
-    sizes = used.group_by(where, "label", maintain_order=True).agg(pl.col("subject_group").n_unique())
+    sizes = (
+        used(published).group_by(where, "label", maintain_order=True).agg(pl.col("subject_group").n_unique())
+    )
     for (cohort,), classes in sizes.group_by("where", maintain_order=True):
         few = [f"{n} {label}" for _, label, n in classes.iter_rows() if n < FEW_SUBJECTS]
         if len(classes) == 1:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib import colormaps
+from matplotlib.axes import Axes
 
 from immunolake.genomics.interpretation.tables import (
     CELL_FRACTIONS,
@@ -14,24 +14,16 @@ from immunolake.genomics.interpretation.tables import (
     SINGLE_CELL_EXPRESSION,
     SINGLE_CELLS,
 )
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.drawing.panel import GREY, PAD, PALE, WIDTH, Panel, colour, fit
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section, text_first
 from immunolake.modeling.reports.expression.genes import correlation_blocks, group_blocks
-from immunolake.modeling.reports.page import Block, Chart, Grid, Section
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.canvas import GREY, PALE, WIDTH, colour, new_figure
+from immunolake.modeling.reports.figures.labels import fit
 from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import number
 
-FRACTIONS_OFF = (
-    "No signature matrix was named, and Immunolake ships none. To estimate cell fractions, add one to the "
-    "study file, as in  interpretation: {cell_signature: data/LM22.txt}.  docs/interpretation.md says where "
-    "to get open ones."
-)
-SINGLE_CELLS_OFF = (
-    "No single cells were named. To see the signature genes by cell type, add 10x files and their table of "
-    "cells to the study file, as in  interpretation: {single_cells: {path: data/10x, cells: cells.xlsx}}."
-)
 POOR_FIT = 0.3
-DRAWN_CELLS, DRAWN_GENES, MOST_TYPES, SHADES = 8000, 6, 30, 5
+DRAWN_CELLS, DRAWN_GENES, MOST_TYPES = 8000, 6, 30
 SAMPLED_CELLS = """
     SELECT cell, cell_type, x, y FROM results.single_cells
     WHERE study = ? AND isfinite(x) AND isfinite(y) ORDER BY hash(cell), cell LIMIT ?
@@ -44,7 +36,7 @@ def fractions_section(published: Published) -> Section:
         published.rows(CELL_FRACTIONS).unique(["series", "sample_id"])["correlation"].fill_null(0).to_numpy()
     )
     if not len(fits):
-        return Section("Cell fractions", [published.interpretation.no_fractions or FRACTIONS_OFF])
+        return Section("Cell fractions", [published.interpretation.no_fractions])
     opening = (
         "Fractions are shares of the signature matrix's cell types, estimated from bulk expression. The "
         f"fitted mixtures have a median correlation of {number(float(np.median(fits)))} with the samples."
@@ -57,13 +49,13 @@ def fractions_section(published: Published) -> Section:
         *group_blocks(published, "cell_type", "Fraction"),
         *correlation_blocks(published, "cell_type", "Signature genes and cell fractions"),
     ]
-    return Section("Cell fractions", [opening, *sorted(blocks, key=lambda block: isinstance(block, Grid))])
+    return Section("Cell fractions", text_first([opening, *blocks]))
 
 
 def single_cell_section(published: Published) -> Section:
     """The embedding by cell type and by gene, and each gene in each type."""
     if not published.has(SINGLE_CELLS):
-        return Section("Single cells", [SINGLE_CELLS_OFF])
+        return Section("Single cells")
     by_type = published.rows(CELL_TYPE_EXPRESSION)
     genes = [gene for gene in published.interpretation.genes if gene in by_type["gene"]]
     cells = published.query(SAMPLED_CELLS, published.study, DRAWN_CELLS)
@@ -89,22 +81,22 @@ def _dots(cells: int, room: float) -> dict[str, Any]:
     return {"marker": "o", "markersize": size, "markeredgewidth": 0, "linestyle": "", "rasterized": True}
 
 
-def _types(cells: pl.DataFrame) -> Panel:
+def _types(cells: pl.DataFrame) -> Axes:
     """Numbers on the clusters tell the types apart, where there are more than there are safe colours."""
     types = (
         cells["cell_type"].value_counts().sort("count", "cell_type", descending=[True, False])["cell_type"]
     )
     named = types[:MOST_TYPES]
     key = [(f"{at + 1} {name}", plots.dot_style(at % 6) | {"marker": "o"}) for at, name in enumerate(named)]
-    panel = Panel(250, left=PAD, right=PAD, below=PAD, key=key)
-    panel.axes.set(xlim=(-0.2, 1.2), ylim=(-0.04, 1.04))
+    axes = new_figure(250, key).add_subplot(aspect="equal")
+    axes.set_axis_off()
     for at, name in enumerate(types):
         x, y = cells.filter(cell_type=name)["x", "y"].to_numpy().T
-        panel.axes.plot(x, y, color=colour(at % 6) if at < len(named) else PALE, **_dots(len(cells), 250))
+        axes.plot(x, y, color=colour(at % 6) if at < len(named) else PALE, **_dots(len(cells), 250))
         if at < len(named):
             plate = {"boxstyle": "circle,pad=0.35", "facecolor": "white", "edgecolor": GREY, "linewidth": 0.5}
-            panel.write(*panel.place(np.median(x), np.median(y)), str(at + 1), bbox=plate)
-    return panel
+            axes.text(np.median(x), np.median(y), str(at + 1), ha="center", va="center", bbox=plate)
+    return axes
 
 
 def _genes(published: Published, cells: pl.DataFrame, genes: list[str]) -> Iterator[Chart]:
@@ -112,35 +104,21 @@ def _genes(published: Published, cells: pl.DataFrame, genes: list[str]) -> Itera
         return
     values = published.rows(SINGLE_CELL_EXPRESSION).filter(pl.col("gene").is_in(genes)).join(cells, on="cell")
     across = min(3, len(genes)) if len(genes) != 4 else 2
-    down, side = math.ceil(len(genes) / across), min(200, (WIDTH - 2 * PAD) / across)
+    down, side = math.ceil(len(genes) / across), min(200, WIDTH / across)
     top = max(1.0, math.ceil(values["value"].to_numpy().max(initial=0)))
-    shades = colormaps["viridis_r"](np.linspace(0.15, 1, SHADES))
-    key = [("0", plots.dot_style(0) | {"color": PALE})]
-    key += [
-        (f"≤{top * (at + 1) / SHADES:.1f}", plots.dot_style(0) | {"color": shade})
-        for at, shade in enumerate(shades)
-    ]
-    panel = Panel(side * down * 1.1, left=PAD, right=PAD, below=PAD, key=key)
-    panel.axes.set(xlim=(0, across), ylim=(0, down))
-    corners = pl.DataFrame({"gene": genes}).with_columns(
-        left=pl.int_range(pl.len()) % across, bottom=down - 1 - pl.int_range(pl.len()) // across
-    )
-    placed = {
-        "x": pl.col("left") + 0.06 + 0.88 * pl.col("x"),
-        "y": pl.col("bottom") + 0.04 + 0.8 * pl.col("y"),
-    }
-    ground = corners.join(cells, how="cross").select(**placed)
-    panel.axes.plot(ground["x"], ground["y"], color=PALE, **_dots(len(cells), side))
-    lit = (
-        values.join(corners, on="gene")
-        .select(shade=(pl.col("value") / top * SHADES).ceil() - 1, **placed)
-        .sort("x", "y")
-    )
-    for at, shade in enumerate(shades):
-        panel.axes.plot(*lit.filter(shade=at)["x", "y"].to_numpy().T, color=shade, **_dots(len(cells), side))
-    for gene, left, bottom in corners.rows():
-        panel.write(*panel.place(left + 0.5, bottom + 0.92), fit(gene, side - 6))
-    yield Chart("single_cell_genes", "Signature genes on the embedding", "log1p of counts per 10,000.", panel)
+    figure, dots = new_figure(side * down + 50), _dots(len(cells), side)
+    places = figure.add_gridspec(down + 1, across, height_ratios=[*[side] * down, plots.BAR_HEIGHT])
+    grid = [figure.add_subplot(places[at]) for at in range(len(genes))]
+    for axes, gene in zip(grid, genes, strict=True):
+        x, y, value = values.filter(gene=gene).sort("value", "x", "y")["x", "y", "value"].to_numpy().T
+        axes.plot(cells["x"], cells["y"], color=PALE, zorder=0, **dots)
+        lit = axes.scatter(
+            x, y, dots["markersize"] ** 2, value, cmap="viridis_r", vmin=0, vmax=top, lw=0, rasterized=True
+        )
+        axes.set_title(fit(gene, side - 14))
+        axes.set_axis_off()
+    plots.colour_bar(lit, figure.add_subplot(places[-1, :]), "log1p of counts per 10,000")
+    yield Chart("single_cell_genes", "Signature genes on the embedding", "Grey cells have no count.", grid[0])
 
 
 def _by_type(by_type: pl.DataFrame, genes: list[str]) -> Iterator[Block]:
@@ -166,5 +144,5 @@ def _by_type(by_type: pl.DataFrame, genes: list[str]) -> Iterator[Block]:
         "Each gene in each cell type",
         ["Gene", "Cell type", "Cells", "Mean", "With any count"],
         listed,
-        folded=True,
+        supplementary=True,
     )

@@ -7,17 +7,13 @@ import numpy as np
 import polars as pl
 
 from immunolake.genomics.interpretation.tables import DIFFERENTIAL_EXPRESSION, ENRICHMENT, ENRICHMENT_CURVES
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.drawing.panel import colour, fit
-from immunolake.modeling.reports.page import Block, Chart, Grid, Section
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.canvas import colour
+from immunolake.modeling.reports.figures.labels import fit
 from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import listing, number, p_value
 
-TURN_ON = (
-    "No gene sets were named, and Immunolake ships none. To test some, add a GMT file or its address to the "
-    "study file, as in  interpretation: {gene_sets: data/h.all.symbols.gmt}.  docs/interpretation.md says "
-    "where to get open libraries."
-)
 LEADING, CURVES, FOR_EACH_GENE = 10, 4, 3
 LEADING_SETS = "SELECT * FROM results.enrichment WHERE study = ? AND rank <= ? AND overlap > 0"
 DIRECTIONS = {"down": "Lowered genes", "up": "Raised genes"}
@@ -27,7 +23,7 @@ def section(published: Published) -> Section:
     """Figures for the first contrast, and tables for all."""
     if not published.has(ENRICHMENT):
         asked = "gene_sets" in published.interpretation.asked
-        return Section("Gene sets", ["No set could be tested: see Data quality." if asked else TURN_ON])
+        return Section("Gene sets", ["No set could be tested: see Data quality." if asked else ""])
     sets = published.query(LEADING_SETS, published.study, LEADING).with_columns(
         name=pl.col("description").str.strip_prefix("HALLMARK_").str.replace_all("_", " ")
     )
@@ -66,7 +62,7 @@ def _ora_chart(top: pl.DataFrame) -> Iterator[Chart]:
     library, contrast = top["library"][0], top["contrast"][0]
     kinds = [DIRECTIONS[way] for way in top["direction"]]
     strength, axis = -top["fdr"].clip(1e-300).log10(), "\N{MINUS SIGN}log10 FDR"
-    panel = plots.bars(
+    axes = plots.bars(
         top["name"].to_list(),
         strength,
         axis,
@@ -75,7 +71,7 @@ def _ora_chart(top: pl.DataFrame) -> Iterator[Chart]:
         cutoff=-np.log10(0.05),
     )
     caption = f"{contrast}, against the {top['background_size'][0]:,} measured genes. The line is FDR 0.05."
-    yield Chart(f"over_representation_{library}", f"Over-representation: {library}", caption, panel)
+    yield Chart(f"over_representation_{library}", f"Over-representation: {library}", caption, axes)
 
 
 def _gsea_chart(published: Published, ranked: pl.DataFrame) -> Iterator[Chart]:
@@ -94,21 +90,15 @@ def _gsea_chart(published: Published, ranked: pl.DataFrame) -> Iterator[Chart]:
             np.r_[0, position.repeat(2), genes],
             np.r_[0, np.c_[before, after].ravel(), 0],
         )
-    panel = plots.lines(curves, guides={"": ([0, genes], [0, 0])})
-    low, high = panel.axes.get_ylim()
+    axes = plots.lines(curves, guides={"": ([0, genes], [0, 0])})
+    low, high = axes.get_ylim()
     band = (high - low) / 20
     for at, (x, _) in enumerate(curves.values()):
-        plots.spans(
-            panel,
-            (x[1:-1:2],) * 2,
-            (low - band * at, low - band * (at + 0.7)),
-            color=colour(at),
-            linewidth=0.5,
-        )
-    panel.x_axis("Genes, from the most raised to the most lowered")
-    panel.y_axis("Running enrichment score")
+        axes.vlines(x[1:-1:2], low - band * at, low - band * (at + 0.7), color=colour(at), linewidth=0.5)
+    axes.set(xlabel="Genes, from the most raised to the most lowered", ylabel="Running enrichment score")
+    axes.locator_params(axis="x", nbins=6)
     caption = f"{contrast}. Ticks mark each set's genes. The FDR is from permuting subjects within batches."
-    yield Chart(f"gsea_{library}", f"GSEA: {library}", caption, panel)
+    yield Chart(f"gsea_{library}", f"GSEA: {library}", caption, axes)
 
 
 def _ora_grid(title: str, sets: pl.DataFrame, by: str, most: int) -> Grid:
@@ -125,7 +115,7 @@ def _ora_grid(title: str, sets: pl.DataFrame, by: str, most: int) -> Grid:
         for row in _first(sets, by, most)
     ]
     return Grid(
-        title, [by.capitalize(), "Set", "Direction", "Overlap", "p", "FDR", "Genes"], rows, folded=True
+        title, [by.capitalize(), "Set", "Direction", "Overlap", "p", "FDR", "Genes"], rows, supplementary=True
     )
 
 
@@ -141,7 +131,7 @@ def _gsea_grid(title: str, sets: pl.DataFrame, by: str, most: int) -> Grid:
         ]
         for row in _first(sets, by, most)
     ]
-    return Grid(title, [by.capitalize(), "Set", "NES", "p", "FDR", "Leading edge"], rows, folded=True)
+    return Grid(title, [by.capitalize(), "Set", "NES", "p", "FDR", "Leading edge"], rows, supplementary=True)
 
 
 def _first(sets: pl.DataFrame, by: str, most: int) -> list[dict[str, Any]]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.drawing.diagrams import CIRCLES, venn
+from immunolake.modeling.reports.blocks import Block, Chart, Grid
 from immunolake.modeling.reports.expression.selection import best_fit
-from immunolake.modeling.reports.page import Block, Chart, Grid
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.diagrams import CIRCLES, venn
 from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import listing, number
 from immunolake.modeling.signatures.tables import FACTOR_COEFFICIENTS, RULES, SUBTYPES
@@ -38,20 +38,18 @@ def blocks(published: Published, model: str) -> Iterator[Block]:
         )
         members = slopes.sort("factor", maintain_order=True).group_by("factor", maintain_order=True)
         names = [f"Factor {factor}: {', '.join(distinct(terms['term']))}" for (factor,), terms in members]
-        panel = (
+        axes = (
             venn(names, counts)
             if len(names) in CIRCLES
             else plots.bars(list(counts), list(counts.values()), "Cases")
         )
-        yield Chart(
-            f"subtypes_{model}", "Subtypes", "Training cases, by the factors that detect them.", panel
-        )
+        yield Chart(f"subtypes_{model}", "Subtypes", "Training cases, by the factors that detect them.", axes)
     rules = best_fit(published.rows(RULES, model=model))[0].sort("rule")
     listed = rules["rule", "formula", "errors"].head(MOST_RULES).rows()
     note = (
         f"The search met {len(rules):,} that fit the training samples equally well. The model uses the first."
     )
-    yield Grid("Equally good rules", ["Rule", "Factors", "Training errors"], listed, note, folded=True)
+    yield Grid("Equally good rules", ["Rule", "Factors", "Training errors"], listed, note, supplementary=True)
 
 
 def _formula(terms: pl.DataFrame) -> str:

@@ -1,10 +1,12 @@
-"""Changed genes, and the signature genes across groups."""
+"""Changed genes, and the figures that compare genes or cell types across groups."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.transforms import Affine2D
 
 from immunolake.genomics.interpretation.tables import (
     COMPARISONS,
@@ -13,19 +15,21 @@ from immunolake.genomics.interpretation.tables import (
     GROUP_SUMMARIES,
     HEAT_MAP,
 )
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.drawing.panel import LINE, PALE, Panel, colour, fit, measure
-from immunolake.modeling.reports.expression.samples import value_name
-from immunolake.modeling.reports.page import Block, Chart, Grid, Section
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section
+from immunolake.modeling.reports.expression.samples import described_samples
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.canvas import PALE, Style, colour, lay_out, new_axes
+from immunolake.modeling.reports.figures.labels import LINE, fit, measure
 from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import number, p_value
 
 MOST_VOLCANOES, NAMED, LISTED, MOST_ROWS = 6, 15, 20, 25
 QUARTILES = ("low", "q1", "median", "q3", "high")
-CHOSEN = (
-    "These genes were chosen on the same samples. So each p-value over more than one class is multiplied by the "
-    "number of genes measured for each one shown, and the differences between classes are somewhat overstated."
-)
+
+
+def change_name(published: Published) -> str:
+    """What a `log_fc` is."""
+    return "Difference in beta" if published.design.scale == "beta" else "log2 fold change"
 
 
 def changed_section(published: Published) -> Section:
@@ -39,7 +43,7 @@ def changed_section(published: Published) -> Section:
             .drop_nulls("p_value")
             .sort("p_value", "gene")
         )
-        change = "Difference in beta" if facts.scale == "beta" else "log2 fold change"
+        change = change_name(published)
         if len(tests) and len(charts) < MOST_VOLCANOES:
             caption = f"Changed: FDR below {facts.fdr:g}, and a difference above {facts.min_change:g}."
             charts.append(
@@ -56,21 +60,15 @@ def changed_section(published: Published) -> Section:
         ]
         note = "results.differential_expression has every gene."
         grids.append(
-            Grid(f"The clearest changes: {contrast}", ["Gene", change, "p", "FDR"], rows, note, folded=True)
+            Grid(
+                f"The clearest changes: {contrast}",
+                ["Gene", change, "p", "FDR"],
+                rows,
+                note,
+                supplementary=True,
+            )
         )
     return Section("Differential expression", [*charts, *_heat_map(published), *grids])
-
-
-def signature_section(published: Published) -> Section:
-    """The followed genes by class and by clinical group, and their correlations."""
-    blocks: list[Block] = [
-        *group_blocks(published, "gene", value_name(published)),
-        *correlation_blocks(published, "gene", "Correlation among the genes"),
-        *correlation_blocks(published, "field", "Correlation with sample fields"),
-    ]
-    if blocks and published.interpretation.chosen:
-        blocks.insert(0, CHOSEN)
-    return Section("Signature genes", sorted(blocks, key=lambda block: isinstance(block, Grid)))
 
 
 def group_blocks(published: Published, kind: str, axis: str) -> Iterator[Block]:
@@ -90,10 +88,10 @@ def group_blocks(published: Published, kind: str, axis: str) -> Iterator[Block]:
             )
             spreads[f"{level} ({max(rows['n'], default=0)})"] = aligned[QUARTILES].to_numpy()
         clear = set(tests.filter(pl.col("fdr") < 0.05)["feature"])
-        panel = plots.boxes([f"{name} *" if name in clear else name for name in features], spreads, axis)
+        axes = plots.boxes([f"{name} *" if name in clear else name for name in features], spreads, axis)
         title = f"{'Genes' if kind == 'gene' else 'Cell fractions'} by {factor}"
         caption = "Median, quartiles and range (number of subjects). * Two groups differ at FDR below 0.05."
-        yield Chart(f"{kind}_by_{factor}", title, caption, panel)
+        yield Chart(f"{kind}_by_{factor}", title, caption, axes)
         listed = [
             [
                 row["feature"],
@@ -105,7 +103,13 @@ def group_blocks(published: Published, kind: str, axis: str) -> Iterator[Block]:
             for row in tests.head(2 * MOST_ROWS).to_dicts()
         ]
         note = "The least p-values of results.group_comparisons."
-        yield Grid(f"Rank tests by {factor}", ["", "Median", "Median", "p", "FDR"], listed, note, folded=True)
+        yield Grid(
+            f"{title}: rank tests",
+            ["Gene" if kind == "gene" else "Cell type", "One median", "The other", "p", "FDR"],
+            listed,
+            note,
+            supplementary=True,
+        )
 
 
 def correlation_blocks(published: Published, kind: str, title: str) -> Iterator[Block]:
@@ -126,12 +130,12 @@ def correlation_blocks(published: Published, kind: str, title: str) -> Iterator[
         ]
         for row in cells
     ]
-    panel = plots.matrix(others, genes, cells[..., 0], ("Spearman's rho", -1, 1), texts=marks, pitch=18)
+    axes = plots.matrix(others, genes, cells[..., 0], ("Spearman's rho", -1, 1), texts=marks, pitch=18)
     caption = "All classes together, within batches; results.correlations has each class alone too. * FDR below 0.05."
-    yield Chart(f"correlation_{kind}", title, caption, panel)
+    yield Chart(f"correlation_{kind}", title, caption, axes)
 
 
-def _volcano(tests: pl.DataFrame, change: str, least: float) -> Panel:
+def _volcano(tests: pl.DataFrame, change: str, least: float) -> Axes:
     tests = tests.with_columns(height=-pl.col("p_value").clip(1e-300).log10())
     styles: dict[str | None, dict[str, Any]] = {
         way: plots.dot_style(at) | {"marker": marker, "markersize": 3}
@@ -141,7 +145,7 @@ def _volcano(tests: pl.DataFrame, change: str, least: float) -> Panel:
         (f"{str(way).capitalize()} ({len(tests.filter(direction=way)):,})", style)
         for way, style in styles.items()
     ]
-    panel = Panel(220, key=key)
+    axes = new_axes(220, key)
     reach = 1.25 * max(tests["log_fc"].abs().to_numpy().max(), least, 1e-3)
     top = 1.08 * max(tests["height"].to_numpy().max(), 1)
     # Of the points that would be drawn on top of each other, one is enough.
@@ -155,29 +159,31 @@ def _volcano(tests: pl.DataFrame, change: str, least: float) -> Panel:
         **styles,
     }.items():
         points = apart.filter(pl.col("direction").eq_missing(way))
-        panel.axes.plot(points["log_fc"], points["height"], **style)
-    plots.spans(panel, ([-least, least], [-least, least]), (0, top), **plots.GUIDE)
-    panel.x_axis(change, (-reach, reach))
-    panel.y_axis("\N{MINUS SIGN}log10 p", (0, top))
-    _name_points(panel, tests.head(NAMED)["gene", "log_fc", "height"].rows(), apart)
-    return panel
+        axes.plot(points["log_fc"], points["height"], **style)
+    axes.vlines([-least, least], 0, top, **plots.GUIDE)
+    axes.set(xlabel=change, xlim=(-reach, reach), ylabel="\N{MINUS SIGN}log10 p", ylim=(0, top))
+    _name_points(axes, tests.head(NAMED)["gene", "log_fc", "height"].rows(), apart)
+    return axes
 
 
-def _name_points(panel: Panel, points: list[tuple[str, float, float]], drawn: pl.DataFrame) -> None:
-    """Each name goes beside its point, unless it would cover another name or point, or leave the panel."""
-    across, up = panel.place(drawn["log_fc"], drawn["height"])
+def _name_points(axes: Axes, points: list[tuple[str, float, float]], drawn: pl.DataFrame) -> None:
+    """Each name goes beside its point, unless it would cover another name or point, or leave the axes."""
+    in_points = axes.transData + Affine2D().scale(72 / lay_out(axes).dpi)
+    across, up = in_points.transform(drawn["log_fc", "height"].to_numpy()).T
+    first, last = in_points.transform([(end, 0) for end in axes.get_xlim()])[:, 0]
     taken: list[tuple[float, float, float]] = []
     for name, *point in points:
-        text, (x, y) = fit(name, 90), panel.place(*point)
+        text, (x, y) = fit(name, 90), in_points.transform(point)
         for left in (x + 4, x - 4 - measure(text)):
             right = left + measure(text)
             free = all(
                 right < start or left > end or abs(y - level) > LINE * 0.8 for start, end, level in taken
             )
             covers = (across > left - 1) & (across < right + 1) & (np.abs(up - y) < 4.5)
-            if free and not covers.any() and panel.left < left and right < panel.right + 14:
+            if free and not covers.any() and first < left and right < last:
                 taken.append((left, right, y))
-                panel.write(left, y, text, ha="left", fontsize=8)
+                style: Style = {"textcoords": "offset points", "va": "center", "size": 8, "in_layout": False}
+                axes.annotate(text, (point[0], point[1]), (left - x, 0), **style)
                 break
 
 
@@ -194,13 +200,15 @@ def _heat_map(published: Published) -> Iterator[Chart]:
     sample_order = np.lexsort(((pattern[-1] - pattern[0]) @ known, label))
     key = [(name, plots.bar_style(at)) for at, name in enumerate(classes)]
     scale = ("Standard deviations from the gene's mean", -2.5, 2.5)
-    panel = plots.matrix(
+    axes = plots.matrix(
         [genes[at] for at in gene_order], [], values[gene_order][:, sample_order], scale, pitch=10, key=key
     )
-    edges = panel.place(np.r_[0, np.bincount(label).cumsum()] - 0.5, 0)[0]
-    for at in range(len(classes)):
-        panel.stroke(
-            edges[at : at + 2], [panel.bottom - 5] * 2, color=colour(at), linewidth=6, solid_capstyle="butt"
-        )
-    caption = "The leading signature genes and the clearest changes, in each training sample, by class."
-    yield Chart("heat_map", "Heat map", caption, panel)
+    edges = np.r_[0, np.bincount(label).cumsum()] - 0.5
+    axes.hlines(
+        [len(genes)] * len(classes), edges[:-1], edges[1:], list(map(colour, range(len(classes)))), lw=6
+    )
+    axes.set_ylim(len(genes) + 0.5, -0.5)
+    caption = (
+        f"The leading signature genes and the clearest changes, in {described_samples(published)}, by class."
+    )
+    yield Chart("heat_map", "Heat map", caption, axes)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 
 from immunolake.genomics.interpretation.tables import META_ANALYSIS, SERIES_EFFECTS
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.drawing.panel import INK, Panel
-from immunolake.modeling.reports.page import Block, Chart, Grid, Section
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.canvas import INK
 from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import number, p_value
 
@@ -37,7 +38,7 @@ def section(published: Published) -> Section:
         shown = [gene for gene in genes if gene in repeated][:FORESTS]
         blocks += [_chart(effects.filter(gene=gene), first.filter(gene=gene)) for gene in shown]
     blocks += [_grid(name, pooled.filter(contrast=name)) for name in contrasts if name in pooled["contrast"]]
-    return Section("Meta-analysis", [EFFECTS, *[POOLED] * bool(len(pooled)), *blocks] if blocks else [])
+    return Section("Meta-analysis", [EFFECTS, POOLED if len(pooled) else "", *blocks] if blocks else [])
 
 
 def _chart(effects: pl.DataFrame, pooled: pl.DataFrame) -> Chart:
@@ -52,17 +53,18 @@ def _chart(effects: pl.DataFrame, pooled: pl.DataFrame) -> Chart:
         )
     )
     estimates = rows[ESTIMATE].to_numpy()
-    panel = plots.forest(rows["name"].to_list(), estimates, [_written(*row) for row in estimates], 0)
+    axes = plots.forest(
+        rows["name"].to_list(), estimates, [_written(*row) for row in estimates], "Hedges' g", 0
+    )
     caption = f"{contrast} (subjects)."
     for row in pooled.to_dicts():
-        _diamond(panel, len(named.filter(role="train")), *(row[name] for name in ESTIMATE))
+        _diamond(axes, len(named.filter(role="train")), *(row[name] for name in ESTIMATE))
         caption += f" FDR {p_value(row['fdr'])}, common FDR {p_value(row['common_fdr'])}, I² {row['i2']:.0%}."
-    panel.x_axis("Hedges' g")
-    return Chart(f"forest_{gene}", f"{gene} in each series", caption, panel)
+    return Chart(f"forest_{gene}", f"{gene} in each series", caption, axes)
 
 
-def _diamond(panel: Panel, row: int, effect: float, low: float, high: float) -> None:
-    panel.axes.fill([low, effect, high, effect], row + np.array([0, -0.3, 0, 0.3]), color=INK, zorder=3)
+def _diamond(axes: Axes, row: int, effect: float, low: float, high: float) -> None:
+    axes.fill([low, effect, high, effect], row + np.array([0, -0.3, 0, 0.3]), color=INK, zorder=3)
 
 
 def _grid(contrast: str, pooled: pl.DataFrame) -> Grid:
@@ -83,7 +85,7 @@ def _grid(contrast: str, pooled: pl.DataFrame) -> Grid:
         header,
         rows,
         "results.meta_analysis has every gene.",
-        folded=True,
+        supplementary=True,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from immunolake.genomics.expression.tables import STUDY_SAMPLES
-from immunolake.modeling.reports.drawing import plots
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section, text_first
 from immunolake.modeling.reports.expression import factors, panels, selection
 from immunolake.modeling.reports.expression.evaluations import (
     evaluations_of,
@@ -14,7 +14,7 @@ from immunolake.modeling.reports.expression.evaluations import (
     of_paper,
     title,
 )
-from immunolake.modeling.reports.page import Block, Chart, Grid, Section
+from immunolake.modeling.reports.figures import plots
 from immunolake.modeling.reports.published import Published
 from immunolake.modeling.reports.wording import (
     NESTED,
@@ -41,13 +41,8 @@ def sections(published: Published) -> list[Section]:
             *factors.blocks(published, model),
             _breakdowns(published, model),
         ]
-        blocks.sort(
-            key=lambda block: (
-                0 if isinstance(block, str) else 1 if isinstance(block, Chart) else 2 + block.folded
-            )
-        )
-        found.append(Section(f"Model: {model}", blocks))
-    return [panels.comparison_section(published), *found]
+        found.append(Section(f"Model: {model}", text_first(blocks)))
+    return [*found, panels.comparison_section(published)]
 
 
 def roc_within(case: np.ndarray, score: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +75,10 @@ def _roc_charts(published: Published, model: str) -> Iterator[Chart]:
     predictions = published.rows(PREDICTIONS, model=model).join(batches.select(*keys, "batch"), on=keys)
     names = [name for name in evaluations_of(published, model) if not name.endswith("_recalibrated")]
     cases = classes[1] if len(classes) == 2 else "Any other class"
-    caption = f"{cases} against {classes[0]}, within batches, in each cohort that has both."
+    caption = (
+        f"{cases} against {classes[0]}: the share of cases found, against the share of false alarms. "
+        "Samples are compared within batches, in each cohort that has both."
+    )
     for paper in (False, True):
         shown = {
             name: predictions.filter(evaluation=name) for name in names if of_paper(published, name) == paper
@@ -89,9 +87,11 @@ def _roc_charts(published: Published, model: str) -> Iterator[Chart]:
             (title(published, name), rows["label"] != classes[0], rows) for name, rows in shown.items()
         )
         if curves and paper:
-            yield Chart(f"roc_paper_{model}", "ROC curves of the paper's model", caption, plots.roc(curves))
+            yield Chart(
+                f"roc_paper_{model}", f"ROC curves of the paper's {model}", caption, plots.roc(curves)
+            )
         elif curves:
-            yield Chart(f"roc_{model}", "ROC curves", caption, plots.roc(curves), [model])
+            yield Chart(f"roc_{model}", f"ROC curves of {model}", caption, plots.roc(curves), [model])
     if len(classes) > 2:
         labels = predictions.filter(evaluation=NESTED).select(*keys, "label", "batch")
         scored = published.rows(CLASS_PROBABILITIES, model=model, evaluation=NESTED).join(labels, on=keys)
@@ -120,13 +120,13 @@ def _confusion(published: Published, model: str) -> Iterator[Block]:
             shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
             texts = [[f"{count:,}" for count in row] for row in counts]
             pitch = max(22, 150 / len(classes))
-            panel = plots.matrix(
+            axes = plots.matrix(
                 classes, classes, shares, ("Share of the true class", 0, 1), texts=texts, pitch=pitch
             )
             caption = "Nested cross-validation. Rows are the true classes, and columns the classes called."
-            yield Chart(f"confusion_{model}", "Confusion matrix", caption, panel, [model])
+            yield Chart(f"confusion_{model}", f"Confusion matrix of {model}", caption, axes, [model])
     header = ["Evaluation", "True class", *(f"Called {name}" for name in classes)]
-    yield Grid("Calls in each evaluation", header, rows, folded=True)
+    yield Grid("Calls in each evaluation", header, rows, supplementary=True)
 
 
 def _permutation_test(published: Published, model: str) -> str:
@@ -159,4 +159,4 @@ def _breakdowns(published: Published, model: str) -> Grid:
         "Samples",
         *("AUC" if name == "auc" else name.capitalize() for name in wanted),
     ]
-    return Grid("By class, batch and series", header, rows, folded=True)
+    return Grid("By class, batch and series", header, rows, supplementary=True)

@@ -1,18 +1,16 @@
 """What a signature reaches by its size, what a laboratory must measure, and what it adds to published scores."""
 
 from collections.abc import Iterator
-from typing import Any
 
-import numpy as np
 import polars as pl
 
 from immunolake.modeling.ehr.tables import COMPARISONS
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.drawing.panel import INK, colour
+from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section
 from immunolake.modeling.reports.expression.evaluations import title
-from immunolake.modeling.reports.page import Block, Chart, Grid, Section
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.canvas import ROW_ROOM, colour, log_x
 from immunolake.modeling.reports.published import Published
-from immunolake.modeling.reports.wording import estimate, number
+from immunolake.modeling.reports.wording import NESTED, estimate, number
 from immunolake.modeling.signatures.tables import PANEL_SIZES, REFERENCE_GENES
 
 HEADLINES = {"auc": "AUC", "balanced_accuracy": "Balanced accuracy"}
@@ -29,7 +27,12 @@ def blocks(published: Published, model: str) -> Iterator[Block]:
             [most or "None", number(own["genes"][0], 1), *(estimate(own, metric) for metric in HEADLINES)]
             for (most,), own in sizes.group_by("max_genes", maintain_order=True)
         ]
-        yield Grid("Performance by size", ["max_genes", "Genes", *HEADLINES.values()], rows, folded=True)
+        yield Grid(
+            "Performance by size",
+            ["Most genes allowed", "Genes", *HEADLINES.values()],
+            rows,
+            supplementary=True,
+        )
     references = published.rows(REFERENCE_GENES, model=model)["feature", "level", "spread"].rows()
     yield Grid(
         "Reference genes",
@@ -41,32 +44,18 @@ def blocks(published: Published, model: str) -> Iterator[Block]:
 
 def _size_chart(model: str, sizes: pl.DataFrame) -> Chart:
     curves = {name: sizes.filter(metric=metric) for metric, name in HEADLINES.items()}
-    panel = plots.lines(
-        {name: (np.log10(own["genes"]), own["value"]) for name, own in curves.items()}, marked=True
-    )
+    axes = plots.lines({name: (own["genes"], own["value"]) for name, own in curves.items()}, marked=True)
     for at, own in enumerate(curves.values()):
-        x, low, high, stored = (
-            np.log10(own["genes"].to_numpy()),
-            own["ci_low"],
-            own["ci_high"],
-            own.filter("stored"),
-        )
-        panel.axes.fill_between(x, low.to_numpy(), high.to_numpy(), color=colour(at), alpha=0.12, linewidth=0)
-        ring: dict[str, Any] = {
-            "marker": "o",
-            "markersize": 9,
-            "color": INK,
-            "fillstyle": "none",
-            "linestyle": "",
-        }
-        panel.axes.plot(stored["genes"].log10().to_numpy(), stored["value"].to_numpy(), **ring)
-    plots.log_axis(panel, "Genes")
-    panel.y_axis("Nested cross-validation")
+        x, low, high = own["genes", "ci_low", "ci_high"].to_numpy().T
+        axes.fill_between(x, low, high, color=colour(at), alpha=0.12, linewidth=0)
+        axes.plot(*own.filter("stored")["genes", "value"].to_numpy().T, **plots.RING)
+    log_x(axes, 8)
+    axes.set(xlabel="Genes", ylabel="Nested cross-validation")
     caption = (
         "Each fold chose its own genes. Bands are 95% intervals, and rings mark the stored model. "
         "On another platform, few genes lose more than many do."
     )
-    return Chart(f"sizes_{model}", "Performance by size", caption, panel)
+    return Chart(f"sizes_{model}", "Performance by size", caption, axes)
 
 
 def comparison_section(published: Published) -> Section:
@@ -83,20 +72,24 @@ def comparison_section(published: Published) -> Section:
         "The intervals are not corrected for the number of comparisons."
     )
     header = ["Models", "Evaluation", "Metric", "Difference (95% CI)"]
-    grid = Grid("Paired differences", header, rows, note, folded=len(rows) > MOST_DRAWN)
-    areas = table.filter(pl.col("metric") != "balanced_accuracy")
-    charts = [
-        _difference_chart(published, name, at, own.head(MOST_DRAWN))
-        for at, ((name,), own) in enumerate(areas.group_by("evaluation", maintain_order=True), 1)
-        if not name.endswith("_recalibrated")
-    ]
-    return Section("Models and scores compared", [*charts, grid])
+    grid = Grid("Paired differences", header, rows, note, supplementary=len(rows) > MOST_DRAWN)
+    areas = table.filter(
+        pl.col("metric") != "balanced_accuracy", ~pl.col("evaluation").str.ends_with("_recalibrated")
+    )
+    return Section("Models and scores compared", [*_difference_chart(published, areas), grid])
 
 
-def _difference_chart(published: Published, evaluation: str, position: int, rows: pl.DataFrame) -> Chart:
-    labels = [f"{model} less {reference}" for model, reference in rows["model", "reference"].rows()]
+def _difference_chart(published: Published, areas: pl.DataFrame) -> Iterator[Chart]:
+    rows = areas.sort(pl.col("evaluation") != NESTED, maintain_order=True).head(MOST_DRAWN)
+    if rows.is_empty():
+        return
+    pairs = [f"{model} less {reference}" for model, reference in rows["model", "reference"].rows()]
+    where = [title(published, name) for name in rows["evaluation"]]
+    alike = len(set(pairs)) == 1
+    labels = where if alike else [f"{pair}, {name}" for pair, name in zip(pairs, where, strict=True)]
     texts = [number(value, 3) for value in rows["value"]]
-    panel = plots.forest(labels, rows["value", "ci_low", "ci_high"].to_numpy(), texts, 0)
-    panel.x_axis("Difference in AUC")
+    estimates = rows["value", "ci_low", "ci_high"].to_numpy()
+    axes = plots.forest(labels, estimates, texts, "Difference in AUC", 0, room=ROW_ROOM)
     caption = "With 95% intervals. Right of the line, the first named is better."
-    return Chart(f"differences_{position}", title(published, evaluation), caption, panel)
+    caption += f" These are the first {len(rows)} of {len(areas)}." if len(rows) < len(areas) else ""
+    yield Chart("differences", f"Differences in AUC{f': {pairs[0]}' if alike else ''}", caption, axes)

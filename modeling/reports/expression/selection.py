@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from immunolake.modeling.reports.drawing import plots
-from immunolake.modeling.reports.drawing.panel import COLOURS, INK, PALE, colour
-from immunolake.modeling.reports.page import Block, Chart, Grid
+from immunolake.modeling.reports.blocks import Block, Chart, Grid
+from immunolake.modeling.reports.figures import plots
+from immunolake.modeling.reports.figures.canvas import COLOURS, PALE, colour, log_x
 from immunolake.modeling.reports.published import Published
-from immunolake.modeling.reports.wording import NOTHING, listing, number
+from immunolake.modeling.reports.wording import listing
 from immunolake.modeling.signatures.tables import (
     LASSO_PATHS,
     SELECTION_CURVES,
@@ -50,7 +50,7 @@ def blocks(published: Published, model: str) -> Iterator[Block]:
             top = scores.sort("score", "feature", descending=[True, False]).head(LEADING)
             kinds = ["Kept" if kept else "Dropped" for kept in top["kept"]]
             axis, cutoff = f"{title} ({scale})", top["cutoff"][0]
-            panel = plots.bars(
+            axes = plots.bars(
                 top["feature"].to_list(),
                 top["score"],
                 axis,
@@ -61,8 +61,8 @@ def blocks(published: Published, model: str) -> Iterator[Block]:
             caption = f"{whose} The first {len(top)} of {len(scores):,} features." + (
                 " The line is the cutoff." if cutoff else ""
             )
-            yield Chart(f"{step}_{model}", title, caption, panel)
-    yield from _signature(published, model)
+            yield Chart(f"{step}_{model}", title, caption, axes)
+    yield from _stability(published, model)
     steps = published.rows(SELECTION_STEPS, model=model).sort("fit", "position")
     rows = [
         [
@@ -77,7 +77,7 @@ def blocks(published: Published, model: str) -> Iterator[Block]:
     cut = published.rows(SELECTION_SCORES, model=model, fit="paper_protocol", step="importance", kept=True)
     kept = cut.sort("score", "feature", descending=[True, False])["feature"].to_list()
     note = f"The paper's procedure ended with {listing(kept)}." if kept else ""
-    yield Grid("Selection steps", ["Fit", "Step", "Offered", "Kept", "Note"], rows, note)
+    yield Grid("Selection steps", ["Fit", "Step", "Offered", "Kept", "Note"], rows, note, supplementary=True)
 
 
 def _lasso_path(model: str, paths: pl.DataFrame, whose: str) -> Chart:
@@ -86,42 +86,38 @@ def _lasso_path(model: str, paths: pl.DataFrame, whose: str) -> Chart:
     entered = paths.filter(pl.col("coefficient") != 0).group_by("name").agg(pl.col("lambda").max())
     first = entered.sort("lambda", "name", descending=[True, False])["name"][: len(COLOURS) - 1]
     lines = {
-        each: (rows["lambda"].log10().to_numpy(), rows["coefficient"].to_numpy())
+        each: (rows["lambda"].to_numpy(), rows["coefficient"].to_numpy())
         for (each,), rows in paths.group_by("name", maintain_order=True)
     }
-    panel = plots.lines({each: lines.pop(each) for each in first})
+    axes = plots.lines({each: lines.pop(each) for each in first})
     if lines:
         x, y = (np.concatenate([np.r_[line[axis], np.nan] for line in lines.values()]) for axis in (0, 1))
-        panel.axes.plot(x, y, color=PALE, linewidth=0.7, zorder=1)
-    plots.log_axis(panel, CURVES["lasso"][1])
-    panel.y_axis("Coefficient")
-    return Chart(
-        f"lasso_path_{model}", "Lasso path", f"{whose} The first features to enter are named.", panel
-    )
+        axes.plot(x, y, color=PALE, linewidth=0.7, zorder=1)
+    log_x(axes)
+    axes.set(xlabel=CURVES["lasso"][1], ylabel="Coefficient")
+    return Chart(f"lasso_path_{model}", "Lasso path", f"{whose} The first features to enter are named.", axes)
 
 
 def _curve(model: str, step: str, curve: pl.DataFrame, whose: str) -> Chart:
     title, axis = CURVES[step]
-    x = (curve["x"].log10() if step == "lasso" else curve["x"]).to_numpy()
+    x = curve["x"].to_numpy()
     value, error = curve["value"].to_numpy(), curve["standard_error"].fill_null(0).to_numpy()
-    panel = plots.lines({"": (x, value)}, marked=len(x) < 30)
-    panel.axes.fill_between(x, value - error, value + error, color=colour(0), alpha=0.15, linewidth=0)
+    axes = plots.lines({"": (x, value)}, marked=len(x) < 30)
+    axes.fill_between(x, value - error, value + error, color=colour(0), alpha=0.15, linewidth=0)
     chosen = curve["chosen"].to_numpy()
-    panel.axes.plot(
-        x[chosen], value[chosen], marker="o", markersize=9, color=INK, fillstyle="none", linestyle=""
-    )
+    axes.plot(x[chosen], value[chosen], **plots.RING)
     if step == "lasso":
-        plots.log_axis(panel, axis)
+        log_x(axes)
     else:
-        panel.x_axis(axis, ticks={at: f"{at:g}" for at in x} if x.max() <= 10 else None)
-    panel.y_axis(curve["metric"][0].replace("_", " ").capitalize())
+        axes.locator_params(axis="x", integer=True)
+    axes.set(xlabel=axis, ylabel=curve["metric"][0].replace("_", " ").capitalize())
     choice = "".join(f" It chose {at:.3g} (ring)." for at in curve.filter("chosen")["x"][:1])
     band = " The band is one standard error." if error.any() else ""
     caption = f"{whose}{choice}{band} The choice was made on this curve, so its best value is optimistic."
-    return Chart(f"{step}_{model}", title, caption, panel)
+    return Chart(f"{step}_{model}", title, caption, axes)
 
 
-def _signature(published: Published, model: str) -> Iterator[Block]:
+def _stability(published: Published, model: str) -> Iterator[Block]:
     stability = published.rows(STABILITY, model=model)
     signature = published.rows(SIGNATURES, model=model).sort("rank")
     if len(stability):
@@ -131,16 +127,8 @@ def _signature(published: Published, model: str) -> Iterator[Block]:
         top = top.with_columns(pl.col("share").fill_null(0), pl.col("in_signature").fill_null(True))
         order = ("In the stored model", "Not in it")
         kinds = [order[not inside] for inside in top["in_signature"]]
-        panel = plots.bars(
+        axes = plots.bars(
             top["feature"].to_list(), top["share"], "Share of outer folds", kinds=kinds, order=order
         )
         caption = "How often the outer folds chose the model's leading features, and their commonest rivals."
-        yield Chart(f"stability_{model}", "Stability", caption, panel)
-    shares = dict(stability["feature", "share"].rows())
-    rows = [
-        [rank, feature, number(importance, 3), f"{shares.get(feature, 0):.0%}" if shares else NOTHING]
-        for rank, feature, importance in signature["rank", "feature", "importance"].rows()
-    ]
-    yield Grid(
-        "The signature", ["Rank", "Feature", "Importance", "Folds that chose it"], rows, folded=len(rows) > 10
-    )
+        yield Chart(f"stability_{model}", "Stability", caption, axes)

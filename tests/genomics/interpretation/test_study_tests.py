@@ -11,8 +11,8 @@ from immunolake.genomics.expression.data import load_series
 from immunolake.genomics.expression.settings import ExpressionDesign
 from immunolake.genomics.interpretation.settings import Interpretation
 from immunolake.genomics.series.settings import SeriesSource
-from immunolake.modeling.reports.drawing.panel import styled
 from immunolake.modeling.reports.expression import meta_analysis
+from immunolake.modeling.reports.figures.canvas import styled
 from immunolake.modeling.reports.published import Published
 from immunolake.warehouse.store.runner import run_steps
 from tests.genomics.expression.examples import write_table

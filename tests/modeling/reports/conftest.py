@@ -1,18 +1,19 @@
 import pytest
 
-from immunolake.modeling.reports.drawing.panel import Panel
+from immunolake.modeling.reports import page
 from tests.modeling.reports.pages import misplaced
 
 
 @pytest.fixture(scope="module")
 def misplaced_labels():
     """Gathers the clipped and overlapping labels of every figure that the module draws."""
-    found, svg = [], Panel.svg
+    found, render = [], page.render
 
-    def checked(panel):
-        found.extend(misplaced(panel))
-        return svg(panel)
+    def checked(axes, note):
+        drawn = render(axes, note)
+        found.extend(misplaced(axes.figure))
+        return drawn
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Panel, "svg", checked)
+        patch.setattr(page, "render", checked)
         yield found

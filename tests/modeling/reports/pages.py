@@ -14,7 +14,7 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.texts, self.tables, self.figures, self.addresses = set(), [], [], {}, []
-        self.open = None
+        self.open, self.in_cell, self.path = None, False, path
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attrs):
@@ -29,12 +29,14 @@ class Page(HTMLParser):
             self.tables[-1].append([])
         elif tag in ("td", "th"):
             self.tables[-1][-1].append("")
+            self.in_cell = True
 
     def handle_endtag(self, tag):
         self.open = None
+        self.in_cell &= tag not in ("td", "th")
 
     def handle_data(self, data):
-        if self.open in ("td", "th"):
+        if self.in_cell:
             self.tables[-1][-1][-1] += data
         if self.open != "style" and data.strip():
             self.texts.append(data)
@@ -58,11 +60,18 @@ class Page(HTMLParser):
         ]
 
 
-def misplaced(panel):
-    """The labels that leave the figure or cover another, by Matplotlib's own measure."""
-    renderer, page = FigureCanvasAgg(panel.figure).get_renderer(), panel.figure.bbox
-    texts = [text for text in panel.figure.texts if text.get_text().strip()]
-    boxes = [text.get_window_extent(renderer).padded(-2) for text in texts]
+def misplaced(figure):
+    """The labels of a drawn figure that leave it or cover another, by Matplotlib's own measure."""
+    renderer, page = FigureCanvasAgg(figure).get_renderer(), figure.bbox
+    texts = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
+    for axes in figure.axes:
+        texts += [axes.title, *axes.texts]
+        for axis in (axes.xaxis, axes.yaxis) if axes.axison else ():
+            low, high = sorted(axis.get_view_interval())
+            ticks = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=False)
+            texts += [axis.label, *(label for at, label in ticks if low <= at <= high)]
+    texts = [text for text in texts if text.get_visible() and text.get_text().strip()]
+    boxes = [text.get_window_extent(renderer).padded(-4) for text in texts]
     return [
         text.get_text()
         for at, (text, box) in enumerate(zip(texts, boxes, strict=True))

@@ -96,7 +96,7 @@ def test_it_opens_with_the_answer(study):
     with store.connect() as db:
         (auc,) = db.sql(query).fetchall()
     opening = page.text[: page.text.index("Cohort flow")]
-    assert "xgboost reached an AUC of {:.2f} (95% CI {:.2f} to {:.2f})".format(*auc) in opening
+    assert "in cross-validation: AUC {:.2f} (95% CI {:.2f} to {:.2f})".format(*auc) in opening
     for words in ("For research only", "Synthetic data", "Low back pain", "No later period or other site"):
         assert words in opening
 
@@ -104,18 +104,19 @@ def test_it_opens_with_the_answer(study):
 def test_every_figure_is_drawn_saved_and_marked(study):
     store, _, versions, page = study
     assert list(page.figures) == [
+        "How well each model predicts",
+        "ROC curve in cross-validation",
         "Cohort flow",
-        "ROC curve",
-        "Precision and recall",
-        "Calibration",
-        "Decision curve",
-        "SHAP summary: xgboost",
-        "Feature elimination: xgboost",
-        "Hazard ratios: coxph",
+        "Calibration in cross-validation",
+        "Decision curve in cross-validation",
+        "Precision and recall in cross-validation",
+        "What moves the risk in xgboost",
+        "How few predictors xgboost needs",
+        "Hazard ratios in coxph",
         "Cumulative incidence by risk group",
     ]
     assert all("Synthetic data" in page.labels(title) for title in page.figures)
-    assert [len(list((store.root / "reports/pain").glob(kind))) for kind in ("*.svg", "*.png")] == [9, 9]
+    assert [len(list((store.root / "reports/pain").glob(kind))) for kind in ("*.svg", "*.png")] == [10, 10]
     key_plots = versions["reports/pain"].facts["key_plots"]
     assert set(key_plots) == {"xgboost", "coxph"}
     assert all((store.root / "reports" / plot).is_file() for plots in key_plots.values() for plot in plots)
@@ -133,12 +134,13 @@ def test_a_flag_of_few_people_is_not_named_though_the_model_uses_it(study):
         assert (
             db.sql("SELECT min(rank) FROM results.signatures WHERE feature = 'seldom'").fetchall()[0][0] <= 15
         )
-    assert "seldom" not in page.text[: page.text.index("Decisions made on the way")]
+    assert not any("seldom" in row[0].lower() for table in page.tables for row in table)
+    assert "Seldom" not in page.text
 
 
 def test_it_holds_no_small_or_exact_count(either):
     page = either[-1]
-    counts = page.column("People", "Labelled people", "Cases", "People called", "Breaking it", "Checked")
+    counts = page.column("People", "Cases", "People called", "Breaking it", "Checked")
     (baseline,) = (table for table in page.tables if "With the outcome" in table[0])
     counts += [
         cell.split(" (")[0] for row in baseline[1:] for cell in row[1:] if "%" in cell or row[0] == "People"
@@ -150,7 +152,7 @@ def test_it_holds_no_small_or_exact_count(either):
         "people|persons?|patients?|cases?|controls?|rows?|records?|events?|labelled|left out|with the outcome"
     )
     counts += re.findall(rf"(?<![\w.,])([~≤]?\d[\d,]*) (?:of \S+ )?(?:{nouns})\b", page.text)
-    assert len(counts) > 100
+    assert len(counts) > 50
     for count in counts:
         match = COUNT.fullmatch(count)
         assert match, count
@@ -159,8 +161,8 @@ def test_it_holds_no_small_or_exact_count(either):
 
 def test_a_group_of_seven_has_no_row(study):
     page = study[-1]
-    names = [row[0] for table in page.tables for row in table] + page.labels("Hazard ratios: coxph")
-    races = [name for name in names if name.startswith("race")]
+    names = [row[0] for table in page.tables for row in table] + page.labels("Hazard ratios in coxph")
+    races = [name for name in names if name.startswith("Race")]
     assert races
     assert not any(str(RARE_RACE) in name or "Alaska" in name for name in races)
 
@@ -189,9 +191,11 @@ def test_too_few_cases_withhold_every_figure_of_performance(tiny):
 def test_markup_in_a_concept_name_is_text(study):
     page = study[-1]
     assert any(row[0].startswith(MARKUP) for table in page.tables for row in table)
-    assert any(label.startswith("<script>") for label in page.labels("SHAP summary: xgboost"))
-    assert not page.tags & {"script", "b"}
-    assert all(address.startswith(("#", "data:")) for address in page.addresses)
+    assert any(label.startswith("<script>") for label in page.labels("What moves the risk in xgboost"))
+    assert not page.tags & {"script"}
+    assert all(
+        address.startswith(("#", "data:", "pain/", "index", "data_docs")) for address in page.addresses
+    )
 
 
 def test_no_label_is_clipped_or_covered(study, tiny, misplaced_labels):

@@ -1,1 +1,0 @@
-"""Figures, laid out by arithmetic so that each is drawn just once for SVG and once for PNG."""
