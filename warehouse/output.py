@@ -76,7 +76,7 @@ def write_frames(parts: Iterable[pl.DataFrame], form: str, path: Path) -> None:
         for number, part in enumerate(parts):
             if form == "csv":
                 safe = part.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep())
-                safe.rename(as_text).write_csv(file, includeas_text=not number)
+                safe.rename(as_text).write_csv(file, include_header=not number)
             else:
                 rows = part.to_arrow()
                 writer = writer or stack.enter_context(

@@ -12,7 +12,7 @@ from immunolake.genomics.expression.settings import ExpressionDesign
 from immunolake.genomics.interpretation.settings import Interpretation
 from immunolake.genomics.series.settings import SeriesSource
 from immunolake.modeling.reports.expression import meta_analysis
-from immunolake.modeling.reports.figures.canvas import styled
+from immunolake.modeling.reports.figures.canvas import render, styled
 from immunolake.modeling.reports.published import Published
 from immunolake.warehouse.store.runner import run_steps
 from tests.genomics.expression.examples import write_table
@@ -60,9 +60,10 @@ def test_only_the_raised_gene_and_the_globin_differ_and_each_series_is_drawn(sto
         [(shift,)] = db.sql("SELECT median(log_fc) FROM results.differential_expression").fetchall()
         ranked = db.sql("SELECT feature FROM results.group_comparisons WHERE fdr < 0.001").fetchall()
         charts = meta_analysis.section(Published(db, "s", list(versions.values()))).blocks[2:-1]
+        svg, _ = render(charts[0].axes)
     assert shift == pytest.approx(0, abs=0.04)
     assert ranked == [("SYN-RAISED",)]
-    drawn = charts[0].panel.svg().decode()
+    drawn = svg.decode()
     assert all(text in drawn for text in ("north (10 vs 10)", "Pooled", "Validation: west"))
 
 
