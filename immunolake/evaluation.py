@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from immunolake.export import find_features
 from immunolake.modeling.result_rows import Row
 from immunolake.modeling.tables import ESTIMATE, EVALUATION
-from immunolake.orchestration.project_files import read_project
+from immunolake.orchestration.project_files import apply_memory, read_project
 from immunolake.orchestration.schema import EhrStudy
 from immunolake.warehouse.errors import ConfigError
 from immunolake.warehouse.store.store import Store
@@ -21,6 +21,7 @@ def evaluate(store: Store, study: str, estimator: Any) -> pl.DataFrame:
         raise ConfigError(
             f"`evaluate` takes a scikit-learn classifier, such as LogisticRegression(), and not {estimator!r:.80}."
         )
+    apply_memory(store.root)
     version, settings = find_features(store, study), read_project(store.root).study(study)
     rows = (_ehr if isinstance(settings, EhrStudy) else _expression)(store, version, settings, estimator)
     columns = [column.name for column in (EVALUATION, *ESTIMATE)]

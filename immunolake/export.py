@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import duckdb
 import polars as pl
 
+from immunolake.orchestration.project_files import apply_memory
 from immunolake.outputs import require_free
 from immunolake.scoring import is_ehr
 from immunolake.warehouse import sql
@@ -70,6 +71,7 @@ def _parts(
 
 def export_study(store: Store, study: str, form: str, output: Path | None) -> Path:
     """Write a study as parquet, csv, meds or anndata, and return where."""
+    apply_memory(store.root)
     version = find_features(store, study)
     ehr = is_ehr(store, version)
     if is_set(version) and form not in ("parquet", "csv"):

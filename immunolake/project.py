@@ -10,6 +10,7 @@ import polars as pl
 
 from immunolake import scoring
 from immunolake.export import find_features, is_set, stored_values
+from immunolake.orchestration.project_files import apply_memory
 from immunolake.scoring import Location
 from immunolake.warehouse.errors import ConfigError, ImmunolakeError, choices
 from immunolake.warehouse.query import selecting
@@ -63,6 +64,7 @@ class Project:
         `people`, a data frame or file of `person_id` and `index_date`, gives an EHR study's features for any
         people of the extract at any dates instead. The form `sparse` is a pandas frame with sparse columns.
         """
+        apply_memory(self.root)
         version = find_features(self._store, study)
         with self._store.connect(version) as db:
             if not scoring.is_ehr(self._store, version):
@@ -91,6 +93,7 @@ class Project:
 
     def model(self, study: str, model: str | None = None, *, version: str | None = None) -> Any:
         """A stored model, by default the study's first as it is published. `score` and `explain` take features."""
+        apply_memory(self.root)
         stored = scoring.find_model(self._store, study, model, version)
         if scoring.is_ehr(self._store, stored):
             from immunolake.modeling.ehr.model import load as load_risk_model

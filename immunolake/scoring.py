@@ -14,7 +14,7 @@ from immunolake.assets.series import series_step
 from immunolake.expectations import worker
 from immunolake.genomics.series.settings import Scale, SeriesSource
 from immunolake.genomics.variants.settings import GenotypeSource
-from immunolake.orchestration.project_files import read_settings
+from immunolake.orchestration.project_files import apply_memory, read_settings
 from immunolake.warehouse.errors import ConfigError, choices
 from immunolake.warehouse.omop.settings import OmopSource
 from immunolake.warehouse.store.runner import run_steps
@@ -84,6 +84,7 @@ def score(
     version: str | None = None,
 ) -> pl.DataFrame:
     """One row for each person or sample. `source` stands for `omop` or `series`, whichever the study takes."""
+    apply_memory(store.root)
     stored = find_model(store, study, model, version)
     if is_ehr(store, stored):
         if series or platform or scale or recalibrate:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from immunolake.orchestration.schema import STUDY_KINDS, EhrStudy, ProjectFile, Sources, Study, valid_name
+from immunolake.warehouse import resources
 from immunolake.warehouse.errors import ConfigError, choices
 from immunolake.warehouse.feature_sets.merging import with_sets
 from immunolake.warehouse.feature_sets.settings import FeatureSet
@@ -55,6 +56,13 @@ def named_files(folder: Path) -> dict[str, Path]:
 def read_settings(root: Path) -> ProjectFile:
     """Read `project.yaml` alone."""
     return YamlFile(root / "project.yaml").validate(ProjectFile)
+
+
+def apply_memory(root: Path) -> None:
+    """Give work outside a run, such as an export, the memory that `project.yaml` names."""
+    given = read_settings(root).resources
+    if "memory_gb" in given.model_fields_set:
+        resources.limit_memory(int(given.memory_gb * 1024))
 
 
 def read_project(root: Path) -> ProjectFiles:

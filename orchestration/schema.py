@@ -60,7 +60,7 @@ class Resources(Settings):
     threads: PositiveInt | None = None
     """The default is every core."""
     memory_gb: PositiveFloat = resources.DEFAULT_MEMORY_MIB / 1024
-    """DuckDB spills to disk to stay within it, and Spark's heap is set from it."""
+    """DuckDB spills to disk to stay within it, Spark's heap is set from it, and a larger job is refused."""
     parallel_steps: PositiveInt = 1
     """Above 1, each step runs in a process of its own."""
     spark: Spark | None = None

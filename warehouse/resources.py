@@ -40,6 +40,12 @@ def require(needed_bytes: float, job: str, remedy: str = "name fewer features or
         )
 
 
+def limit_memory(memory_mib: int) -> None:
+    """Set the memory alone, which may be done at any time."""
+    os.environ["IMMUNOLAKE_MEMORY_MIB"] = str(memory_mib)
+
+
 def limit(*, threads: int, memory_mib: int) -> None:
     """Set both. Polars, Numba and BLAS read them once, so call this before importing those."""
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)), IMMUNOLAKE_MEMORY_MIB=str(memory_mib))
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+    limit_memory(memory_mib)

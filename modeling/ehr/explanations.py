@@ -79,7 +79,7 @@ def record_elimination(results: ResultRows, name: str, nested: Nested[BoostedRis
         own = nested.fold_weights[fold]
         return eliminate(nested.folds[fold][1], X[own > 0], y[own > 0], own[own > 0], X, counts)
 
-    paths = fit_all(run, range(len(nested.folds)), matrix_bytes=X.nbytes)
+    paths = fit_all(run, range(len(nested.folds)), matrix_bytes=people.nbytes)
 
     def curve(margins: Iterable[np.ndarray]) -> Statistics:
         areas = dict(zip(counts, (ranking(y, margin, auprc=False) for margin in margins), strict=True))
@@ -129,7 +129,7 @@ def record_thresholds(
         }
         return [risks[len(model.trials_[share].columns)] for share in shares]
 
-    by_fold = fit_all(run, range(len(nested.folds)), matrix_bytes=X.nbytes)
+    by_fold = fit_all(run, range(len(nested.folds)), matrix_bytes=people.nbytes)
     for place, share in enumerate(shares):
         risk = np.empty(len(y))
         for (out, _), risks in zip(nested.folds, by_fold, strict=True):

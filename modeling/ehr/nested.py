@@ -89,7 +89,7 @@ def fit_folds[Model](
         rows = own > 0
         return clone(estimator).fit(people.X[rows], y[rows], own[rows], groups=people["group"][rows])
 
-    final, *models = fit_all(fit, [weight, *training], matrix_bytes=people.X.nbytes)
+    final, *models = fit_all(fit, [weight, *training], matrix_bytes=people.nbytes)
     return Nested(people, final, list(zip(outs.values(), models, strict=True)), weight, training)
 
 

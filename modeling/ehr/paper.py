@@ -46,7 +46,7 @@ def record_paper_trees(
         return expit(boosting.margin(booster, training.reading.matrix(X[out, columns], columns)))
 
     distinct = list(dict.fromkeys(sets.values()))
-    risks = dict(zip(distinct, fit_all(fit, distinct, matrix_bytes=X.nbytes), strict=True))
+    risks = dict(zip(distinct, fit_all(fit, distinct, matrix_bytes=people.nbytes), strict=True))
     best = max(risks.values(), key=lambda risk: auc(y[out], risk))
     scored = Scored(
         people.where(out), y[out].astype(float), np.ones(out.sum()), best, best_threshold(y[out], best)

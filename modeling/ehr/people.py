@@ -18,6 +18,7 @@ from immunolake.warehouse.features.matrix import FeatureMatrix
 from immunolake.warehouse.features.values import FeatureValues
 
 SUBGROUPS = ("sex", "age", "race", "ancestry")
+_BYTES_FOR_A_ROW = 300  # its outcome, weights and scores
 
 
 class Window(NamedTuple):
@@ -61,6 +62,13 @@ class People:
     def label(self) -> np.ndarray:
         """1, 0, or NaN where the outcome is unknown."""
         return self["label"].astype(float)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of what a fit copies. Trees take every known category and genotype, even a 0."""
+        whole = [each.levels is not None or each.genetic for each in self.features]
+        cells = np.where(whole, len(self) - self.X.missing(), self.X.entries)
+        return 8 * int(cells.sum()) + _BYTES_FOR_A_ROW * len(self)
 
     @property
     def entries(self) -> pl.DataFrame:
@@ -120,7 +128,7 @@ class People:
             weight[fold != number] = self.where(fold != number).weighted(window)["label_weight"]
             return weight
 
-        weights = fit_all(without, range(folds), matrix_bytes=self.X.nbytes)
+        weights = fit_all(without, range(folds), matrix_bytes=self.X.nbytes + _BYTES_FOR_A_ROW * len(self))
         return self.with_columns(fold=fold, fold_weights=pl.Series(np.column_stack(weights)))
 
 

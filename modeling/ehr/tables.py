@@ -89,7 +89,7 @@ THRESHOLDS = Table(
 )
 SHAP = Table(
     "results.shap",
-    "The final model's SHAP value for each person and each feature that its trees use; the others' is 0",
+    "The final model's SHAP values of the features that its trees use, for everyone or a large cohort's sample",
     (
         STUDY,
         MODEL,

@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from immunolake.warehouse import progress, resources
 
-_FIT_COPIES = 4  # a fit holds about this many copies of its matrix, counting its inner folds
+_FIT_COPIES = 6  # a fit holds about this many copies of its matrix, counting its inner folds
+_BESIDE_A_JOB = 1.5  # room for the data that the jobs share, and for their results
 
 _this_thread = threading.local()
 
@@ -21,6 +22,7 @@ def run_all[Job, Result](
     work: Callable[[Job], Result], jobs: Iterable[Job], *, bytes_each: int = 1
 ) -> list[Result]:
     """The result of each job, in order, running no more at once than half of the memory limit holds."""
+    resources.require(_BESIDE_A_JOB * bytes_each, "Fitting this model", "take fewer features or a sample")
     listed = list(jobs)
     workers = min(resources.threads(), len(listed), (resources.memory_mib() << 19) // max(bytes_each, 1))
     if len(listed) < 2 or getattr(_this_thread, "is_worker", False):

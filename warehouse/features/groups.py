@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection
 
 from immunolake.warehouse import progress, shards
 from immunolake.warehouse.errors import ConfigError
+from immunolake.warehouse.feature_tables import WIDE_LIMIT
 from immunolake.warehouse.features import (
     comorbidity,
     covariates,
@@ -119,9 +120,12 @@ def macro_sql(db: DuckDBPyConnection, spec: Spec, name: str, inputs: Mapping[str
         for slot, each in enumerate(spec.features)
         if each.source != "sql"  # a macro would run them unconfined
     )
+    named = inline("slot INTEGER, feature VARCHAR, zero INTEGER", columns)
+    rows = f"asked CROSS JOIN {named} LEFT JOIN ({values}) USING (place, slot)"
+    if len(spec.features) > WIDE_LIMIT:  # as in the study's own table, what is absent has no row
+        rows = f"({values}) JOIN asked USING (place) JOIN {named} USING (slot)"
     return f"""CREATE OR REPLACE MACRO {qualified(name)}(people_table) AS TABLE
         {_with(spec, people, inputs)}
         SELECT person_id, index_date, feature, coalesce(value, CASE WHEN zero = 1 THEN 0 END) AS value,
             category
-        FROM asked CROSS JOIN {inline("slot INTEGER, feature VARCHAR, zero INTEGER", columns)}
-        LEFT JOIN ({values}) USING (place, slot)"""
+        FROM {rows}"""

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import batched
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,15 +13,16 @@ from scipy import sparse
 from immunolake.warehouse import resources
 from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.feature_tables import WIDE_LIMIT
-from immunolake.warehouse.features.matrix import FeatureMatrix
+from immunolake.warehouse.features.matrix import FeatureMatrix, compressed
 from immunolake.warehouse.features.pivot import Shape
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_CELLS_AT_ONCE = 4_000_000
+_ROWS_AT_ONCE = 500_000
 _MOST_DENSE_CELLS = 100_000_000
 _BYTES_TO_READ = 40  # for each value: its row, column and number, twice, beside DuckDB's own
+_BYTES_TO_JOIN = 24
 _TEXT = (pl.String, pl.Enum, pl.Categorical)
 
 
@@ -46,23 +46,25 @@ class FeatureValues:
 
     @classmethod
     def of_columns(cls, entries: pl.DataFrame, columns: Iterable[pl.Series]) -> FeatureValues:
-        """Columns of text are categories. Only a few columns are ever dense at once."""
-        names, levels, parts = [], {}, [FeatureMatrix.of(np.empty((len(entries), 0)), kind=np.float64)]
-        held = 0
-        for block in batched(columns, max(1, _CELLS_AT_ONCE // max(len(entries), 1)), strict=False):
-            dense = np.empty((len(block), len(entries)))
-            for row, column in zip(dense, block, strict=True):
-                names.append(column.name)
-                if column.dtype in _TEXT:
-                    texts = column.cast(pl.String)
-                    levels[column.name] = texts.drop_nulls().unique().sort().to_list()
-                    column = texts.rank("dense") - 1
-                row[:] = column.cast(pl.Float64, strict=False).to_numpy()
-            parts.append(FeatureMatrix.of(dense.T, kind=np.float64))
-            resources.require(
-                2 * (held := held + parts[-1].nbytes), f"Reading {len(names):,} of the features"
-            )
-        return cls(entries, names, levels, FeatureMatrix.beside(parts))
+        """Columns of text are categories. Each is made sparse before the next is asked for."""
+        names, levels, absent, held = [], {}, [], 0
+        places, numbers = [np.empty(0, np.int32)], [np.empty(0)]
+        for column in columns:
+            names.append(column.name)
+            if column.dtype in _TEXT:
+                texts = column.cast(pl.String)
+                levels[column.name] = texts.drop_nulls().unique().sort().to_list()
+                column = texts.rank("dense") - 1
+            column = column.cast(pl.Float64, strict=False)
+            absent.append(np.nan if 2 * column.null_count() > len(column) else 0.0)
+            kept = column.is_not_null() if absent[-1] else column.ne_missing(0.0)
+            places.append(kept.arg_true().to_numpy().astype(np.int32))
+            numbers.append(column.filter(kept).to_numpy())
+            held += len(places[-1])
+            resources.require(held * _BYTES_TO_JOIN, f"Reading just {len(names):,} of the features")
+        counts = np.array([len(each) for each in places[1:]], int)
+        stored = compressed(np.concatenate(numbers), np.concatenate(places), counts, len(entries))
+        return cls(entries, names, levels, FeatureMatrix(stored, np.array(absent)).pruned())
 
     @classmethod
     def of_rows(
@@ -164,7 +166,7 @@ class FeatureValues:
             [text for name in self.names for text in self.levels.get(name, ())], dtype=pl.String
         )
         sizes = np.array([len(self.levels.get(name, ())) for name in self.names])
-        by_row, step = X.stored.tocsr(), max(1, len(self) * (_CELLS_AT_ONCE // 8) // max(X.stored.nnz, 1))
+        by_row, step = X.stored.tocsr(), max(1, len(self) * _ROWS_AT_ONCE // max(X.stored.nnz, 1))
         for first in range(0, len(self) or 1, step):
             cells = by_row[first : first + step].tocoo()
             is_text, starts = sizes[cells.col] > 0, (sizes.cumsum() - sizes)[cells.col]

@@ -87,9 +87,9 @@ def values_of(table: Any, features: Sequence[Feature]) -> FeatureValues:
 
     def column(name: str, *, text: bool = False) -> pl.Series:
         cells = table[name]
-        if isinstance(cells.dtype, pd.SparseDtype):
-            cells = cells.sparse.to_dense()
-        return pl.Series(name, cells).cast(pl.String) if text else pl.Series(name, cells)
+        if isinstance(cells, pd.Series):
+            cells = pl.from_pandas(cells.sparse.to_dense() if hasattr(cells, "sparse") else cells)
+        return cells.cast(pl.String) if text else cells
 
     entries = pl.DataFrame([column(key) for key in ENTRY if key in present] or None, height=len(table))
     columns = (column(each.name, text=each.levels is not None) for each in features if each.name in present)
