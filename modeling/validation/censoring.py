@@ -5,6 +5,7 @@ stratum then has a curve of its own, so nothing is assumed of the shape of its f
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -63,15 +64,14 @@ class Censoring:
 
     def concordance(self, score: np.ndarray) -> Statistics:
         """The c_index up to `day`. It also counts those who are lost, until they are."""
-        days = np.unique(self._lost["duration"][self._lost["event"]])
-        factors, stratum = np.ones((len(self.strata) + 1, len(days) + 1)), np.full(len(self.y), -1)
-        for place, (rows, kept) in enumerate(zip(self.strata, self._kept, strict=True)):
-            stratum[rows] = place
-            left = kept.left[np.searchsorted(kept.days, days, "right")]
-            factors[place, 1:] = 1 / np.maximum(left, 1 / _MOST_STOOD_FOR)
         y = self.y.copy()
         y["event"] &= y["duration"] <= self.day
-        return concordance(y, score, self.weight, lambda day: factors[stratum, np.searchsorted(days, day)])
+        factors = (partial(_stood_for, kept) for kept in self._kept)
+        return concordance(y, score, self.weight, zip(self.strata, factors, strict=True))
+
+
+def _stood_for(kept: Survival, days: np.ndarray) -> np.ndarray:
+    return 1 / np.maximum(kept.before(days), 1 / _MOST_STOOD_FOR)
 
 
 def losses(y: np.ndarray, day: float) -> np.ndarray:

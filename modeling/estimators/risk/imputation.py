@@ -49,66 +49,69 @@ def imputations(
     if not missing.any():
         yield design
         return
-    random, size = np.random.default_rng(seed), design.shape[1]
-    table = np.asfortranarray(np.column_stack([design, outcome]))
+    random, size, missing = np.random.default_rng(seed), design.shape[1], np.asfortranarray(missing)
     # The most complete first, so that each column starts from predictors that are already filled.
     order = [column for column in np.argsort(missing.sum(axis=0), kind="stable") if missing[:, column].any()]
-    chosen = {
-        column: np.concatenate([_predictors(design, missing, column), np.arange(size, table.shape[1])])
-        for column in order
-    }
+    table = np.empty((size + outcome.shape[1], len(design)))
+    table[:size], table[size:] = design.T, outcome.T
+    chosen = [np.r_[own, size : len(table)] for own in _predictors(table[:size], missing.T, order)]
+    people = owners.max() + 1
     for turn in range(_WARM_UP + IMPUTATIONS):
-        counts = random.multinomial(owners.max() + 1, np.full(owners.max() + 1, 1 / (owners.max() + 1)))[
-            owners
-        ]
-        for column in order:
-            gaps = missing[:, column]
-            donors = np.repeat(np.flatnonzero(~gaps), counts[~gaps] if counts[~gaps].any() else 1)
-            table[gaps, column] = _draw(table[:, chosen[column]], table[:, column], donors, gaps, random)
+        counts = random.multinomial(people, np.full(people, 1 / people))[owners]
+        for column, predictors in zip(order, chosen, strict=True):
+            gaps, known = np.flatnonzero(missing[:, column]), ~missing[:, column]
+            times = counts * known if counts.any(where=known) else 1 * known
+            table[column, gaps] = _draw([table[at] for at in predictors], table[column], times, gaps, random)
         if turn >= _WARM_UP:
-            yield np.array(table[:, :size], order="C")
+            yield table[:size].T.copy()
 
 
-def _predictors(design: np.ndarray, missing: np.ndarray, column: int) -> np.ndarray:
-    """The other columns or, of many, those that go most with its values or with its being missing.
+def _predictors(columns: np.ndarray, missing: np.ndarray, wanted: list[int]) -> Iterator[np.ndarray]:
+    """For each that is `wanted`, the other columns or, of many, those that go most with its values or its gaps.
 
     Columns that are missing together, such as a lab's aggregates or a category's levels, each read only the
     earlier ones. If they read each other, their first draws would never change.
     """
-    known = ~missing[:, column]
-    together = (missing == missing[:, [column]]).all(axis=0)
-    others = np.flatnonzero(~together | (np.arange(design.shape[1]) < column))
-    room = min(_MOST_PREDICTORS, known.sum() // _ROWS_PER_PREDICTOR)
-    if len(others) <= room:
-        return others
-    strength = np.maximum(_correlations(design[known], design[known, column]), _correlations(design, known))
-    return others[np.argsort(-strength[others], kind="stable")[:room]]
-
-
-def _correlations(columns: np.ndarray, target: np.ndarray) -> np.ndarray:
-    spread = len(target) * target.std() * columns.std(axis=0)
-    return np.abs((target - target.mean()) @ columns) / np.maximum(spread, 1e-9)
+    patterns, known = [np.packbits(gaps).tobytes() for gaps in missing], 1.0 - missing[wanted]
+    counts, whole, squared = known.sum(axis=1), known.shape[1], columns**2
+    sums, squares, spread = known @ columns.T, known @ squared.T, columns.std(axis=1)
+    means, products = columns.mean(axis=1), (known * columns[wanted]) @ columns.T
+    for place, (column, count) in enumerate(zip(wanted, counts, strict=True)):
+        others = np.flatnonzero([at < column or each != patterns[column] for at, each in enumerate(patterns)])
+        room = min(_MOST_PREDICTORS, int(count) // _ROWS_PER_PREDICTOR)
+        if len(others) > room:
+            own = sums[place]
+            deviations = np.sqrt(np.maximum(squares[place] - own**2 / count, 1e-9))
+            of_values = (products[place] - own * own[column] / count) / (deviations * deviations[column])
+            of_gaps = (own - count * means) / np.maximum(np.sqrt(count * (whole - count)) * spread, 1e-9)
+            strength = np.maximum(np.abs(of_values), np.abs(of_gaps))
+            others = others[np.argsort(-strength[others], kind="stable")[:room]]
+        yield others
 
 
 def _draw(
-    predictors: np.ndarray,
+    predictors: list[np.ndarray],
     values: np.ndarray,
-    donors: np.ndarray,
+    times: np.ndarray,
     gaps: np.ndarray,
     random: np.random.Generator,
 ) -> np.ndarray:
     """Each gap's linear prediction, plus the residual of a donor whose prediction is near it.
 
     Real residuals keep a lab's skew and a flag's two values, and the prediction reaches beyond the donors.
+    `times` says how often each row is a donor.
     """
-    given = predictors[donors]
-    given -= given.mean(
-        axis=0
-    )  # so that a predictor on which all donors agree, as on being tested, says nothing
-    products = given.T @ given
+    donors = np.flatnonzero(times)
+    given, times = np.array([column.take(donors) for column in predictors]), times[donors]
+    # Centred, a predictor on which all donors agree, as on being tested, says nothing.
+    given -= (given @ (times / times.sum()))[:, None]
+    given *= np.sqrt(times)
+    products = given @ given.T
     products += np.diag(_RIDGE * products.diagonal() + 1e-6)
-    predicted = predictors @ np.linalg.solve(products, given.T @ values[donors])
-    donors = donors[np.argsort(predicted[donors], kind="stable")]
+    slopes = np.linalg.solve(products, given @ (values[donors] * np.sqrt(times)))
+    predicted = sum(slope * column for slope, column in zip(slopes, predictors, strict=True))
+    order = np.argsort(predicted[donors], kind="stable")
+    donors = np.repeat(donors[order], times[order])
     ranked, wanted, reach = predicted[donors], predicted[gaps], int(np.sqrt(len(donors)))
     first = np.maximum(np.searchsorted(ranked, wanted, "left") - reach, 0)
     stop = np.minimum(np.searchsorted(ranked, wanted, "right") + reach, len(donors))
