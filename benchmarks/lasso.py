@@ -85,7 +85,7 @@ def main() -> None:
     if shutil.which("Rscript"):
         (folder / "peer.R").write_text(_GLMNET)
         peer = harness.command("Rscript", "peer.R", str(resources.threads()), cwd=folder)
-        least = [f"{np.fromfile(folder / name).min():.5f}" for name in ("ours", "glmnet")]
+        least = [f"{np.fromfile(folder / name).min():.4f}" for name in ("ours", "glmnet")]
         job = f"Lasso search, {people:,} people, deviance {least[0]}"
         harness.report(job, ours, [(f"cv.glmnet, deviance {least[1]}", peer, 2)])
     whole = harness.call(nested, folder, people)

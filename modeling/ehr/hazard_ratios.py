@@ -6,6 +6,8 @@ Missing values are imputed many times: a median would leave a confounder unadjus
 
 import warnings
 from collections import Counter
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -18,13 +20,17 @@ from immunolake.modeling.ehr.tables import FAR_VALUE, OUTLYING_SDS, WILD_VALUES
 from immunolake.modeling.estimators.risk.codebook import Feature, Rows
 from immunolake.modeling.estimators.risk.covariates import REPEATS, WEAK, Covariates
 from immunolake.modeling.estimators.risk.imputation import Pooled, imputations, pool
-from immunolake.modeling.estimators.risk.partial_likelihood import Derivatives, RiskSets, maximise
+from immunolake.modeling.estimators.risk.partial_likelihood import Derivatives, Newton, RiskSets
 from immunolake.modeling.estimators.risk.products import Design
 from immunolake.modeling.estimators.risk.terms import Term, coded, design_of
 from immunolake.modeling.validation.folds import subject_codes
+from immunolake.modeling.validation.parallel import run_all
 from immunolake.modeling.validation.survival import kaplan_meier
+from immunolake.warehouse import resources
 
 EVENTS_PER_TERM = 3
+_DESIGN_COPIES = 7  # held at once, with the imputations and the residuals
+_MOST_CELLS = 3e6  # beyond them, lifelines takes as long as many imputations and copies the design often
 _MOST_COPIED_CELLS = 2e9  # with delayed entry, lifelines copies the whole risk set for every event day
 _FAINT = 1e-6  # keeps a separated coefficient finite for long enough to be recognised
 _WILD_LOG_HAZARD = 30
@@ -60,6 +66,7 @@ def hazard_ratios(
     ]
     if not terms:
         return dropped
+    resources.require(_DESIGN_COPIES * 8 * len(y) * len(terms), f"Fitting {len(terms)} hazard ratios")
     design = np.ascontiguousarray(design_of(X, terms))
     imputed = [term.kind != "missing" and features[term.column].source != "genotypes" for term in terms]
     missing = np.isnan(np.asarray(X[:, [term.column for term in terms]])) & imputed
@@ -75,7 +82,7 @@ def hazard_ratios(
         rows.append(
             term.names(features[term.column])
             | _ratio(*(each[place] / term.scale for each in (ratios.value, ratios.error, reach)))
-            | _counts(term, X, y["event"], weight, persons)
+            | _counts(term, X[:, term.column], y["event"], weight, persons)
             | {"p_value": p_values[place], "q_value": q_values[place], "ph_p_value": ph_p_values[place]}
             | {"approximate": bool(caveats)}
             | {"note": ". ".join(filter(None, (*caveats, _outlier(term, design[:, place])))) or None}
@@ -109,20 +116,27 @@ def _pooled_fit(
     robust = np.ptp(weight) > 1e-9 or owners.max() + 1 < len(y)
     members = sparse.csr_array((np.ones(len(y)), (owners, np.arange(len(y))))) if robust else None
     time = 1 - kaplan_meier(y, weight)[2][sets.day]
-    coefficients, penalty, notes = _penalties(sets, design)
-    outcome = _outcome(sets, y["event"])
+    newton, delayed = Newton(sets, design.shape[1]), bool(sets.first.any())
+    penalty, notes = _penalties(newton, design)
+    suits_lifelines = (
+        design.size <= _MOST_CELLS and delayed * len(sets.days) * design.size <= _MOST_COPIED_CELLS
+    )
     fits: list[tuple[np.ndarray, ...]] = []
-    for filled in imputations(design, missing, outcome, owners, seed):
+
+    def fit(filled: np.ndarray) -> None:
         # The last fit is no place to start where this imputation gave someone a wild value.
-        start = coefficients if np.abs(filled @ coefficients).max() < _WILD_LOG_HAZARD else None
-        coefficients = maximise(sets, filled, penalty + _FAINT, start, gain=_ENOUGH_GAIN)
-        # lifelines takes as long for one fit as NumPy does for all the other imputations.
-        if not fits and not (sets.first.any() and len(sets.days) * design.size > _MOST_COPIED_CELLS):
-            coefficients = _lifelines(
-                filled, y, weight, penalty, coefficients, delayed=bool(sets.first.any())
-            )
+        if np.abs(filled @ newton.coefficients).max() >= _WILD_LOG_HAZARD:
+            newton.coefficients = np.zeros(len(penalty))
+        coefficients = newton.maximise(filled, penalty + _FAINT, _ENOUGH_GAIN)
+        if suits_lifelines and not fits:
+            coefficients = _lifelines(filled, y, weight, penalty, coefficients, delayed=delayed)
         fitted = Derivatives(sets, filled, coefficients)
         fits.append((coefficients, *_variances(fitted, penalty, time - time.mean(), members)))
+
+    copies = imputations(design, missing, _outcome(sets, y["event"]), owners, seed)
+    filled = next(copies)
+    while filled is not None:  # the next is drawn while this one is fitted
+        filled, _ = run_all(call, [partial(next, copies, None), partial(fit, filled)])
     estimates, variances, scores, spreads = np.stack(fits, axis=1)
     return pool(estimates, variances), pool(scores, spreads), notes
 
@@ -160,17 +174,19 @@ def apparent_log_hazard(
 ) -> np.ndarray:
     """What the same model, with no weights, gives the very people that it was fitted on."""
     terms = Covariates(features, completeness=completeness).fit(X, y["event"]).terms_
-    design = coded(X, terms).tocsr()
-    return design @ _penalties(RiskSets(y, np.ones(len(y))), design)[0]
+    design, newton = coded(X, terms).tocsr(), Newton(RiskSets(y, np.ones(len(y))), len(terms))
+    _penalties(newton, design)
+    return design @ newton.coefficients
 
 
-def _penalties(sets: RiskSets, design: Design) -> tuple[np.ndarray, np.ndarray, list[str | None]]:
-    """The solution, each term's penalty (0, or that of a standard normal prior), and the reason for it."""
-    size = design.shape[1]
+def _penalties(newton: Newton, design: Design) -> tuple[np.ndarray, list[str | None]]:
+    """Each term's penalty (0, or that of a standard normal prior) and the reason. `newton` ends at the solution."""
+    sets, size = newton.sets, design.shape[1]
     crowded = len(sets.events) < EVENTS_PER_TERM * size
     penalty = np.full(size, 1.0 if crowded else _FAINT)
     while True:
-        coefficients = maximise(sets, design, penalty)
+        newton.coefficients = np.zeros(size)
+        coefficients = newton.maximise(design, penalty)
         information = Derivatives(sets, design, coefficients).information() + np.diag(penalty)
         runaway = (np.diag(np.linalg.inv(information)) > _RUNAWAY_VARIANCE) & (penalty < 1)
         if not runaway.any():
@@ -179,7 +195,7 @@ def _penalties(sets: RiskSets, design: Design) -> tuple[np.ndarray, np.ndarray, 
     why = (
         "there are few outcomes for so many covariates" if crowded else "it has no finite estimate otherwise"
     )
-    return coefficients, np.floor(penalty), [f"Penalised: {why}" if each == 1 else None for each in penalty]
+    return np.floor(penalty), [f"Penalised: {why}" if each == 1 else None for each in penalty]
 
 
 def _lifelines(
@@ -240,9 +256,10 @@ def _ratio(coefficient: float, error: float, reach: float) -> dict[str, Any]:
 
 
 def _counts(
-    term: Term, X: Rows, event: np.ndarray, weight: np.ndarray, persons: np.ndarray
+    term: Term, values: np.ndarray, event: np.ndarray, weight: np.ndarray, persons: np.ndarray
 ) -> dict[str, Any]:
-    values, number = X[:, term.column], term.kind == "number"
+    number = term.kind == "number"
     has = ~np.isnan(values) if number else design_of(values[:, None], [term._replace(column=0)])[:, 0] > 0
     sd = float(np.sqrt(np.cov(values[has], aweights=weight[has], ddof=0))) if number else None
-    return {"n": len(np.unique(persons[has])), "cases": len(np.unique(persons[has & event])), "sd": sd}
+    n, cases = (np.count_nonzero(np.bincount(persons[rows])) for rows in (has, has & event))
+    return {"n": int(n), "cases": int(cases), "sd": sd}

@@ -4,13 +4,14 @@ A resample is a row of weights, so each metric is computed for hundreds of resam
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import batched, chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from immunolake.modeling.validation.folds import subject_codes
+from immunolake.modeling.validation.parallel import run_all
 from immunolake.modeling.validation.retraining import widened
 
 type Row = dict[str, Any]
@@ -19,6 +20,7 @@ type Statistics = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 REPLICATES = 1000
 _BLOCK_CELLS = 250_000  # a block of resamples stays in the processor's cache
+_BLOCKS_AT_ONCE = 16
 _REFIT_SHARE = 0.1  # of the resamples, for each fold's model: a variance needs fewer than a percentile does
 
 
@@ -69,9 +71,17 @@ def _resampled(
     models: Sequence[Statistics], weights: np.ndarray, owners: np.ndarray, replicates: int
 ) -> dict[str, np.ndarray]:
     """By metric, a row for each of `models`: its value, and then that in each resample."""
-    resamples = chain([weights[None]], (counts * weights for counts in _draws(owners, replicates)))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        blocks = [[model(block) for model in models] for block in resamples]
+
+    def measure(counts: np.ndarray) -> list[dict[str, np.ndarray]]:
+        resamples = counts * weights
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return [model(resamples) for model in models]
+
+    drawn = batched(_draws(owners, replicates), _BLOCKS_AT_ONCE, strict=False)
+    blocks = [
+        measure(np.ones((1, len(weights)))),
+        *chain.from_iterable(run_all(measure, some) for some in drawn),
+    ]
     return {name: np.hstack([[found[name] for found in block] for block in blocks]) for name in blocks[0][0]}
 
 

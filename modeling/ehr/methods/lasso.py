@@ -11,6 +11,13 @@ if TYPE_CHECKING:
     from immunolake.modeling.ehr.comparisons import Study
     from immunolake.modeling.result_rows import ResultRows
 
+_METHODS = (
+    "For the lasso, missing values were given the median or the commonest value, with an indicator. Numbers were "
+    "divided by two standard deviations, and flags were not scaled. Within each fold, three inner folds chose the "
+    "penalty of least held-out deviance, and gave the scores for Platt calibration and for the threshold of highest "
+    "balanced accuracy."
+)
+
 
 class LassoOptions(RiskOptions):
     """Logistic regression with an L1 penalty, on every feature."""
@@ -28,9 +35,10 @@ def train(study: Study, options: LassoOptions, results: ResultRows) -> Trained:
         results.add(ODDS_RATIOS, model.odds_ratios(), model=name)
 
     estimator = partial(LassoRisk, completeness=options.completeness, random_state=study.seed)
-    return train_classifier(
+    state, facts = train_classifier(
         study, results, "lasso", "Lasso logistic regression", estimator, options.people, explain
     )
+    return Trained(state, facts.model_copy(update={"methods": f"{facts.methods} {_METHODS}"}))
 
 
 KIND = ModelKind(

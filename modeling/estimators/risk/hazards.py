@@ -10,11 +10,13 @@ from scipy import sparse
 from immunolake.modeling.estimators.compiled import kernel
 from immunolake.modeling.estimators.risk.codebook import Rows
 from immunolake.modeling.estimators.risk.covariates import PRIOR_SDS, Covariates, term_counts
-from immunolake.modeling.estimators.risk.partial_likelihood import Derivatives, RiskSets, maximise
+from immunolake.modeling.estimators.risk.partial_likelihood import Derivatives, Newton, RiskSets, maximise
 from immunolake.modeling.estimators.risk.terms import Term, coded, predictor_of
+from immunolake.modeling.validation.parallel import blocks, run_all
 from immunolake.warehouse.features.matrix import FeatureMatrix
 
 FEWEST_EVENTS = 10
+_PEOPLE_AT_ONCE = 8192
 
 
 class Hazard(NamedTuple):
@@ -46,7 +48,10 @@ def absolute_risk(outcome: Hazard, death: Hazard | None, X: Rows, day: float) ->
     days, death_ratio = outcome.days[outcome.days <= day], np.exp(death.log_ratio(X))
     onsets, (died_before, deaths), risk = _on_days(outcome, days)[1], _on_days(death, days), np.empty(len(X))
     between = died_before - np.r_[0, died_before + deaths][:-1]
-    _add_days(ratio, death_ratio, onsets, deaths, between, risk)
+    run_all(
+        lambda rows: _add_days(ratio[rows], death_ratio[rows], onsets, deaths, between, risk[rows]),
+        blocks(len(X), _PEOPLE_AT_ONCE),
+    )
     return np.minimum(risk, 1)
 
 
@@ -159,15 +164,14 @@ def _best_penalty(folds: list[_Fold], count: int) -> _Trial:
     """Weakens the penalty while the held-out likelihood rises."""
     whole = (fold.design[:, fold.covariates.strongest(count)].tocsr() for fold in folds)
     designs = [(design[~fold.out], design[fold.out]) for fold, design in zip(folds, whole, strict=True)]
-    fits = [np.zeros(inside.shape[1]) for inside, _ in designs]
-    best = _Trial(-np.inf, count, PRIOR_SDS[0], list(fits))
+    fits = [Newton(fold.sets, inside.shape[1]) for fold, (inside, _) in zip(folds, designs, strict=True)]
+    best = _Trial(-np.inf, count, PRIOR_SDS[0], [fit.coefficients for fit in fits])
     for sd in PRIOR_SDS:
         likelihood = 0.0
-        for place, (fold, (inside, outside)) in enumerate(zip(folds, designs, strict=True)):
-            penalty = np.full(inside.shape[1], sd**-2)
-            fits[place] = maximise(fold.sets, inside, penalty, fits[place], gain=0.1)
-            likelihood += fold.held_sets.log_likelihood(outside @ fits[place])
+        for fold, fit, (inside, outside) in zip(folds, fits, designs, strict=True):
+            coefficients = fit.maximise(inside, np.full(inside.shape[1], sd**-2), gain=0.1)
+            likelihood += fold.held_sets.log_likelihood(outside @ coefficients)
         if likelihood <= best.likelihood:
             break
-        best = _Trial(likelihood, count, sd, list(fits))
+        best = _Trial(likelihood, count, sd, [fit.coefficients for fit in fits])
     return best

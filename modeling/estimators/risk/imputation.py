@@ -113,6 +113,10 @@ def _draw(
     order = np.argsort(predicted[donors], kind="stable")
     donors = np.repeat(donors[order], times[order])
     ranked, wanted, reach = predicted[donors], predicted[gaps], int(np.sqrt(len(donors)))
-    first = np.maximum(np.searchsorted(ranked, wanted, "left") - reach, 0)
-    stop = np.minimum(np.searchsorted(ranked, wanted, "right") + reach, len(donors))
+    order, (first, stop) = (
+        np.argsort(wanted),
+        np.empty((2, len(wanted)), int),
+    )  # a search in order is far quicker
+    first[order] = np.maximum(np.searchsorted(ranked, wanted[order], "left") - reach, 0)
+    stop[order] = np.minimum(np.searchsorted(ranked, wanted[order], "right") + reach, len(donors))
     return wanted + (values - predicted)[donors[random.integers(first, stop)]]

@@ -11,6 +11,9 @@ from scipy import sparse
 
 from immunolake.modeling.estimators.risk.products import Design, products, sums_by
 
+_DEAR = 1e8  # people times terms squared, from which the information costs several times as much as a step
+_QUICK_FALL = 100
+
 
 class RiskSets:
     """Who is at risk on each event day, which no coefficient changes."""
@@ -129,33 +132,46 @@ class Derivatives:
         return np.cumsum(self.sets.by_day(self.hazard))
 
 
-def maximise(
-    sets: RiskSets,
-    design: Design,
-    penalty: np.ndarray,
-    start: np.ndarray | None = None,
-    gain: float = 1e-9,
-) -> np.ndarray:
-    """Newton's method with halved steps, on the log likelihood less sum(penalty * coefficient^2) / 2.
+class Newton:
+    """Newton's method with halved steps. Each fit starts from `coefficients`, where the last one ended.
 
-    It stops after a step that promised less than `gain`.
+    Where the information is dear, an earlier one serves for as long as the steps shrink quickly.
     """
 
-    def objective(at: np.ndarray) -> float:
-        return sets.log_likelihood(design @ at) - penalty @ at**2 / 2
+    def __init__(self, sets: RiskSets, terms: int) -> None:
+        self.sets, self.coefficients = sets, np.zeros(terms)
+        self._information: np.ndarray | None = None
 
-    coefficients = np.zeros(design.shape[1]) if start is None else start
-    reached = objective(coefficients)
-    for _ in range(50):
-        here = Derivatives(sets, design, coefficients)
-        score = here.score() - penalty * coefficients
-        step = np.linalg.solve(here.information() + np.diag(penalty), score)
-        promised = score @ step / 2
-        for _ in range(40):
-            if (tried := objective(coefficients + step)) >= reached - 1e-9:
-                coefficients, reached = coefficients + step, tried
+    def maximise(self, design: Design, penalty: np.ndarray, gain: float = 1e-9) -> np.ndarray:
+        """Of the log likelihood less sum(penalty * coefficient^2) / 2, until a step promises less than `gain`."""
+
+        def objective(at: np.ndarray) -> float:
+            return self.sets.log_likelihood(design @ at) - penalty @ at**2 / 2
+
+        dear, reached, promised = (
+            design.shape[0] * len(penalty) ** 2 > _DEAR,
+            objective(self.coefficients),
+            np.inf,
+        )
+        for _ in range(50):
+            here, step = Derivatives(self.sets, design, self.coefficients), None
+            score = here.score() - penalty * self.coefficients
+            if dear and self._information is not None:
+                step = np.linalg.solve(self._information + np.diag(penalty), score)
+            if step is None or not score @ step / 2 < promised / _QUICK_FALL:
+                self._information = here.information()
+                step = np.linalg.solve(self._information + np.diag(penalty), score)
+            promised = score @ step / 2
+            for _ in range(40):
+                if (tried := objective(self.coefficients + step)) >= reached - 1e-9:
+                    self.coefficients, reached = self.coefficients + step, tried
+                    break
+                step = step / 2
+            if promised < gain:
                 break
-            step = step / 2
-        if promised < gain:
-            break
-    return coefficients
+        return self.coefficients
+
+
+def maximise(sets: RiskSets, design: Design, penalty: np.ndarray, gain: float = 1e-9) -> np.ndarray:
+    """One fit of `Newton`, from zero."""
+    return Newton(sets, len(penalty)).maximise(design, penalty, gain)

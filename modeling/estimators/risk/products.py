@@ -10,14 +10,14 @@ type Design = np.ndarray | sparse.csr_array
 """People by terms."""
 
 _ROWS_AT_ONCE = 1024
-_SPARSE_COST = 16  # one product of two entries takes as long as this many in BLAS
+_PAIR_COST, _FILL_COST = 6, 150
+"""The time to multiply two entries, and to put one into a dense block, in those of a product in BLAS."""
 
 
 def products(design: Design, weight: np.ndarray) -> np.ndarray:
     """`design.T @ (weight[:, None] * design)`, with no copy of the design."""
-    height, width = design.shape
-    found = np.zeros((width, width))
-    if sparse.issparse(design) and _SPARSE_COST * (np.diff(design.indptr) ** 2.0).sum() < height * width**2:
+    found = np.zeros((design.shape[1], design.shape[1]))
+    if sparse.issparse(design) and _pairs_are_quicker(design):
         _add_pairs(*_entries(design), weight, found)
         return found + found.T - np.diag(found.diagonal())
     # BLAS takes half the time for a block's product with itself.
@@ -36,6 +36,11 @@ def sums_by(design: Design, weight: np.ndarray, group: np.ndarray, groups: int) 
     found = np.zeros((groups, design.shape[1]))
     _add_rows(*_entries(design), weight, group, found)
     return found
+
+
+def _pairs_are_quicker(design: sparse.csr_array) -> bool:
+    (height, width), entries = design.shape, np.diff(design.indptr)
+    return _PAIR_COST * (entries**2.0).sum() < _FILL_COST * design.nnz + height * width**2
 
 
 def _entries(design: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy import sparse
 
 from immunolake.modeling.ehr.hazard_ratios import hazard_ratios
 from immunolake.modeling.estimators.risk.codebook import Feature, unnamed
@@ -74,6 +75,45 @@ def test_a_large_cohort_with_delayed_entry_gets_the_same_ratios_without_lifeline
         assert [ours[name] for name in numbers] == pytest.approx([theirs[name] for name in numbers], rel=1e-5)
 
 
+def test_people_who_leave_before_they_are_at_risk_change_no_ratio():
+    X, y, weight = people(3, delayed=True)
+    never = ~y["event"] & (np.arange(len(y)) % 9 == 0)
+    y["entry"][never] = y["duration"][never]
+    with_them, without = (
+        [
+            row["coefficient"]
+            for row in hazard_ratios(X[rows], y[rows], weight[rows], unnamed(3), completeness=0)
+        ]
+        for rows in (slice(None), ~never)
+    )
+    assert with_them == pytest.approx(without, rel=1e-5)
+
+
+def test_a_large_cohorts_reused_information_gives_the_same_ratios_and_risks(monkeypatch):
+    X, y, weight = people(5, weighted=True, delayed=True)
+    X = np.column_stack([X, ~y["event"] & (np.arange(len(y)) % 8 == 0)]).astype(np.float32)
+    X[::3, 0] = np.nan
+
+    def figures():
+        rows = pl.DataFrame(hazard_ratios(X, y, weight, unnamed(4), completeness=0))
+        return rows, CoxRisk(horizon=30).fit(X, y, weight).risk(X)
+
+    usual, usual_risks = figures()
+    monkeypatch.setattr("immunolake.modeling.estimators.risk.partial_likelihood._DEAR", 0)
+    reused, risks = figures()
+    assert reused["approximate"].to_list() == [False, False, False, True]
+    assert (abs(reused["coefficient"] - usual["coefficient"]) < 0.02 * usual["standard_error"]).all()
+    assert risks == pytest.approx(usual_risks, rel=1e-4)
+
+
+def test_a_wide_sparse_matrix_is_never_made_dense(monkeypatch):
+    monkeypatch.setenv("IMMUNOLAKE_MEMORY_MIB", "40")
+    X, y, _ = people(6, 1500)
+    wide = sparse.hstack([X, sparse.random_array((1500, 10_000), density=0.001, rng=0) > 0])
+    model = CoxRisk(horizon=30).fit(wide, y)
+    assert model.score(wide, y) == pytest.approx(CoxRisk(horizon=30).fit(X, y).score(X, y), abs=0.03)
+
+
 def test_a_mistyped_value_does_not_spoil_the_risks_and_is_noted_beside_its_ratio():
     X, y, weight = people(4, 150)
     mistyped = X.copy()
@@ -103,6 +143,21 @@ def test_concordance_and_its_interval_equal_the_slow_way(seed):
     )
     assert fast["value"] == pytest.approx(slow["value"])
     assert fast == pytest.approx(slow, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_concordance_with_deaths_and_strata_equals_the_slow_way(seed):
+    X, y, weight = people(seed, 150, weighted=True, delayed=True)
+    y["died"], score, rate = ~y["event"] & (np.arange(150) % 4 == 0), X[:, 0] // 5, np.arange(150) % 3
+    strata = [
+        (np.flatnonzero(rate == each), lambda days, each=each: 1 + each * days / 20) for each in range(3)
+    ]
+    day, end = y["duration"][:, None], y["duration"]
+    at_risk = (y["entry"] < day) & ((end > day) | ((end == day) & ~y["event"]))
+    others = weight * (1 + rate * np.minimum(day, end) / 20) * (at_risk | (y["died"] & (end < day)))
+    pairs = (y["event"] * weight * (1 + rate * end / 20))[:, None] * others
+    expected = (pairs * (np.sign(score[:, None] - score) + 1) / 2).sum() / pairs.sum()
+    assert concordance(y, score, weight, strata)(weight[None])["c_index"] == pytest.approx(expected)
 
 
 def test_awkward_columns_are_dropped_or_penalised_by_name():
