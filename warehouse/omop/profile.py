@@ -96,11 +96,8 @@ def _count(
 ) -> Iterator[tuple[str, Counts]]:
     """Each file's counts, in one scan. A rule is not tried on a row for which its condition is NULL."""
     columns = ", ".join(column.name for column in CDM[table].columns)
-    part = "'the part'" if files[1:] else "false"  # no column's name has a space
-    source = f"""(
-        SELECT {columns}, {'"the part"' if files[1:] else "NULL"} AS part
-        FROM {_parquet(build, files, f", filename = {part}")}
-    ) AS event"""
+    scan = _parquet(build, files, ", filename = 'the part'")  # no column's name has a space
+    source = f'(SELECT {columns}, "the part" AS part FROM {scan}) AS event'
     if any("person" in _RESTS_ON.get(rule, ()) for rule in conditions):
         source += f""" LEFT JOIN (
             SELECT person_id, min(try(make_date(year_of_birth, 1, 1))) AS born, max(death_date) AS died
@@ -108,11 +105,8 @@ def _count(
         ) AS life ON life.person_id = event.person_id"""
     flags = ", ".join(f"{condition} AS {name}" for name, condition in conditions.items())
     sums = ", ".join(f"coalesce(count_if({name}), 0), count({name})" for name in conditions)
-    grouped = "part, {} FROM ({}) GROUP BY part" if files[1:] else "NULL, {} FROM ({})"
-    found = build.db.execute(
-        "SELECT " + grouped.format(sums, f"SELECT part, {flags} FROM {source}")
-    ).fetchall()
-    by_part = {Path(part).name if part else files[0].parts[0]: counts for part, *counts in found}
+    found = build.db.execute(f"SELECT part, {sums} FROM (SELECT part, {flags} FROM {source}) GROUP BY part")
+    by_part = {Path(part).name: counts for part, *counts in found.fetchall()}
     for file in files:
         totals = [sum(each) for each in zip(*(by_part[p] for p in file.parts if p in by_part), strict=True)]
         yield file.digest, dict(zip(conditions, zip(totals[::2], totals[1::2], strict=True), strict=True))

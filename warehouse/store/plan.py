@@ -52,11 +52,12 @@ class Plan:
         return due
 
     def look(self, keys: Collection[str]) -> None:
-        """Ask the databases of the steps that seem fresh. One that does not answer shows in the status."""
+        """Ask the databases of the steps that a run may spare. One that does not answer shows in the status."""
         live = [(key, each) for key in keys for each in self.steps[key].inputs if each.live]
         statuses = self.statuses(key for key, _ in live)
         for key, each in live:
-            if statuses[key].standing == "fresh":
+            standing = statuses[key].standing
+            if standing == "fresh" or (self.steps[key].upstream and standing != "pinned"):
                 with suppress(ImmunolakeError), each.held(self.store):
                     pass
 

@@ -1,5 +1,9 @@
+import gzip
+from contextlib import nullcontext
 from datetime import date
 
+from immunolake.warehouse import progress
+from immunolake.warehouse.read import records
 from immunolake.warehouse.omop.describe import describe_omop
 from immunolake.warehouse.omop.tables import CORE
 from tests.warehouse.omop.extracts import PERSON, ingest, labs, query
@@ -59,3 +63,12 @@ def test_no_stray_file_is_named(store):
     notices = str(query(store, "FROM meta.notices"))
     assert "Files not read as OMOP tables: 1" in notices and "omop.note is left out" in notices
     assert "1000017" not in notices
+
+
+def test_the_bar_moves_within_a_file_and_ends_full(store, monkeypatch):
+    steps, totals = [], []
+    monkeypatch.setattr(progress, "bar", lambda _, total: totals.append(total) or nullcontext(steps.append))
+    monkeypatch.setattr(records, "BLOCK_BYTES", 1 << 14)
+    ingest(store, {"person.csv.gz": gzip.compress(PERSON.encode()), "measurement.csv": labs(5000)})
+    assert sum(steps) == totals[0] == sum(path.stat().st_size for path in (store.root / "omop").iterdir())
+    assert min(steps) >= 0 and max(steps) < totals[0] / 5

@@ -41,8 +41,8 @@ def tables(session: Session, source: OmopSource) -> Snapshot:
         kinds.update(found := {Relation(schema, name): kind for name, kind in session.rows(listing, schema)})
         return list(found)
 
-    def columns_of(query: str, what: str = "The cohort") -> list[str]:
-        return list(session.table(query, what).column_names)
+    def columns_of(query: str) -> list[str]:
+        return list(session.table(query, "The cohort").column_names)
 
     people = source.cohort and remote.cohort_query(
         source, lambda: _quoted(".".join(source.cohort_table())), columns_of, _quoted
@@ -53,8 +53,8 @@ def tables(session: Session, source: OmopSource) -> Snapshot:
         rows = f"FROM {_quoted(name)} AS source"
         if kinds[relation] == "BASE TABLE":
             rows += f" FOR SYSTEM_TIME AS OF timestamp_micros({now})"
-        schema = session.table(f"SELECT * {rows} LIMIT 0", name).schema
-        if people and remote.is_personal(table):
+        schema = session.table(f"SELECT * {rows} LIMIT 1", name).schema  # with no rows, it has no columns
+        if people and schema.names and remote.is_personal(table):
             rows += f" WHERE {_quoted(remote.person_column(name, schema.names))} IN ({people})"
         [(count, state)] = session.rows(f"{_CHECK} {rows}", name)
         digest = fingerprint.digest([name, str(schema.remove_metadata()), count, state])

@@ -88,7 +88,7 @@ def _people(leader: Session, source: OmopSource, schema: str) -> str:
     ids = f"SELECT array_agg(DISTINCT id::bigint)::text FROM ({query}) AS ids WHERE id IS NOT NULL"
     [(people,)] = leader.rows(ids, "The cohort")
     if not people:
-        raise InputError("The cohort of sources.omop has no people. Check its table, id or query.")
+        raise InputError(remote.NO_PEOPLE)
     return literal(people)
 
 

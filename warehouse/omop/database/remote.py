@@ -12,6 +12,7 @@ from immunolake.warehouse.omop.tables import CDM, CORE
 if TYPE_CHECKING:
     import pyarrow as pa
 
+NO_PEOPLE = "The cohort of sources.omop has no people. Check its table, id or query."
 _PERSON_COLUMNS = ("person_id", "subject_id")
 _WITHOUT_PERSON = ("cost", "episode_event", "fact_relationship", "location", "note_nlp")
 """Their rows are about people and do not say whom, so a cohort cannot limit them."""
@@ -110,7 +111,8 @@ def cohort_query(
     """A query for the cohort's ids, as the column `id`. `table` gives its table's name, quoted."""
     assert source.cohort
     rows = f"(\n{source.cohort.query.strip().rstrip(';')}\n)" if source.cohort.query else table()
-    columns = columns_of(f"SELECT * FROM {rows} AS cohort LIMIT 0")
+    if not (columns := columns_of(f"SELECT * FROM {rows} AS cohort LIMIT 1")):
+        raise InputError(NO_PEOPLE)
     query = f"SELECT {quote(person_column('The cohort', columns))} AS id FROM {rows} AS cohort"
     if source.cohort.id is None:
         return query

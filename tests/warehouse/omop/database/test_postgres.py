@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 from benchmarks import _postgres
 from immunolake.assets.ehr_features import ehr_feature_steps
+from immunolake.assets.ehr_sources import Sources
 from immunolake.assets.omop import omop_step
 from immunolake.orchestration.user_expectations import with_expectations
 from immunolake.warehouse.errors import ImmunolakeError
@@ -21,6 +22,7 @@ from immunolake.warehouse.omop.settings import OmopSource
 from immunolake.warehouse.omop.tables import CORE
 from immunolake.warehouse.store.plan import Plan
 from immunolake.warehouse.store.runner import run_steps
+from immunolake.warehouse.store.step import Step
 from immunolake.warehouse.store.store import Store
 from tests.orchestration.command_line import command, value
 from tests.orchestration.serving import free_port, until
@@ -298,6 +300,19 @@ def test_no_error_or_file_holds_the_address(store, server, monkeypatch):
     monkeypatch.setenv("CDM_URL", good)
     ingest(store, **CDM)
     assert seems_fresh(store)
+
+
+def test_a_step_that_reads_the_database_within_itself_follows_it(store, server):
+    """As a validation or a scoring does."""
+    sources = Sources(store.root, OmopSource(**CDM), None)
+
+    def build(build):
+        server.psql("DELETE FROM cdm.measurement WHERE measurement_id > 900")
+        with sources.opened(store, [], print, None) as db:
+            build.facts["labs"] = db.sql("SELECT count(*) FROM omop.measurement").fetchall()[0][0]
+
+    steps = [Step("other", "Another site", build, inputs=sources.inputs("other", None))]
+    assert [run_steps(store, steps)["other"].facts["labs"] for _ in range(2)] == [1000, 900]
 
 
 def test_the_commands(store, server, monkeypatch):
