@@ -3,9 +3,9 @@ from contextlib import nullcontext
 from datetime import date
 
 from immunolake.warehouse import progress
-from immunolake.warehouse.read import records
 from immunolake.warehouse.omop.describe import describe_omop
 from immunolake.warehouse.omop.tables import CORE
+from immunolake.warehouse.read import records
 from tests.warehouse.omop.extracts import PERSON, ingest, labs, query
 
 

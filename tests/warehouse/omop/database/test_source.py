@@ -56,7 +56,11 @@ def test_a_row_may_be_longer_than_a_block():
 def test_bigquery_is_asked_for_one_moment_and_the_cohorts_people():
     """The service is stood in for, so this shows only which queries are written."""
     asked, row = [], pa.table({"PERSON_ID": [1]})
-    answers = {"current_timestamp": [(77,)], "INFORMATION_SCHEMA": [("PERSON", "BASE TABLE")], "count": [(2, "5")]}
+    answers = {
+        "current_timestamp": [(77,)],
+        "INFORMATION_SCHEMA": [("PERSON", "BASE TABLE")],
+        "count": [(2, "5")],
+    }
     session = SimpleNamespace(
         rows=lambda query, _=None: next(rows for word, rows in answers.items() if word in query),
         table=lambda *_: row,
