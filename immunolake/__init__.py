@@ -13,6 +13,8 @@ from typing import Any
 
 _HOMES = {
     "Project": "immunolake.project",
+    "load_model": "immunolake.model_files",
+    "validate": "immunolake.validation",
     "definitions": "immunolake.orchestration.definitions",
     "Warehouse": "immunolake.assets.warehouse_resource",
     "BlockedError": "immunolake.warehouse.errors",

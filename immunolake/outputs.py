@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +11,13 @@ from immunolake.expectations.user import USER_FILE
 from immunolake.orchestration.project_files import read_project, yaml_paths
 from immunolake.orchestration.steps import project_plan
 from immunolake.warehouse.errors import ConfigError, ImmunolakeError
+from immunolake.warehouse.store import disk
 from immunolake.warehouse.store.store import Store
 from immunolake.warehouse.store.user_copies import WAREHOUSE
+
+REPORT, METRICS = "report.html", "metrics.csv"
+_WRITTEN = re.compile(r"<!-- immunolake validate wrote: ([\w./ ]+) -->\s*\Z")
+"""Ends the report of a validation, and lists its files."""
 
 
 def require_free(store: Store, output: Path, named: Iterable[str | os.PathLike[str]] = ()) -> None:
@@ -37,6 +43,42 @@ def require_free(store: Store, output: Path, named: Iterable[str | os.PathLike[s
         ):
             raise ConfigError(
                 f"{output} is {kind}, and was left as it is. Choose another name for the output."
+            )
+
+
+def require_report_folder(folder: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse a folder that is an input, or in which a validation would replace what no validation wrote."""
+    if folder.exists() and not folder.is_dir():
+        raise ConfigError(f"{folder} is a file, and was left as it is. Name a folder for the output.")
+    if folder.resolve() in (Path(each).expanduser().resolve() for each in inputs):
+        raise ConfigError(f"{folder} is an input of this command. Choose another folder for the output.")
+    _require_own(folder, [REPORT, METRICS])
+
+
+def publish_report(draft: Path, folder: Path) -> None:
+    """Put a validation's files in `folder`, in place of an earlier one's."""
+    names = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
+    _require_own(folder, names)
+    with (draft / REPORT).open("a", encoding="utf-8") as page:
+        page.write(f"\n<!-- immunolake validate wrote: {' '.join(names)} -->\n")
+    for name in _written(folder) - set(names):
+        (folder / name).unlink(missing_ok=True)
+    for name in dict.fromkeys([REPORT, *names]):  # the list goes first, so that a rerun can mend a kill
+        disk.copy(draft / name, folder / name)
+
+
+def _written(folder: Path) -> set[str]:
+    page = folder / REPORT
+    found = page.is_file() and _WRITTEN.search(page.read_text(encoding="utf-8", errors="replace"))
+    return {name for name in found[1].split() if ".." not in name and name[0] != "/"} if found else set()
+
+
+def _require_own(folder: Path, names: Iterable[str]) -> None:
+    written = _written(folder)
+    for path in (folder / name for name in names if name not in written):
+        if os.path.lexists(path):
+            raise ConfigError(
+                f"{path} is not an earlier validation's, and was left as it is. Choose another folder."
             )
 
 

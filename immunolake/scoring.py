@@ -43,17 +43,22 @@ def _named_model(store: Store, study: str, model: str | None, version: str | Non
                 f"{study} has no single model version '{version}'. See `immunolake history {study}`."
             )
         return matches[0]
+    names = model_names(store, study)
+    if model is not None and model not in names:
+        raise ConfigError(f"{study} has no model '{model}'. {choices(model, names)}")
+    return store.published()[f"models/{study}/{model or names[0]}"]
+
+
+def model_names(store: Store, study: str) -> list[str]:
+    """A study's published models, in the order of its file."""
     published = store.published()
     trained = [key.split("/")[1] for key in published if key.startswith("results/")]
     if study not in trained:
         raise ConfigError(
             f"No study '{study}' has a trained model; `immunolake run` trains them. {choices(study, trained)}"
         )
-    names = [key.split("/")[2] for key in published[f"results/{study}"].upstream if key.startswith("models/")]
-    if model is not None and model not in names:
-        raise ConfigError(f"{study} has no model '{model}'. {choices(model, names)}")
     store.require_whole([published[f"results/{study}"]])
-    return published[f"models/{study}/{model or names[0]}"]
+    return [key.split("/")[2] for key in published[f"results/{study}"].upstream if key.startswith("models/")]
 
 
 def is_ehr(store: Store, version: Version) -> bool:
@@ -94,9 +99,8 @@ def score(
         theirs = GenotypeSource(path=_located(store, genotypes)) if genotypes else None
         extract = OmopSource(path=_located(store, omop)) if omop else None
         own = read_settings(store.root).sources
-        own_people = not extract or bool(
-            own.omop and Path(extract.path).resolve() == (store.root / own.omop.path).resolve()
-        )
+        at_home = own.omop and own.omop.path and (store.root / own.omop.path).resolve()
+        own_people = not omop or Path(_located(store, omop)).resolve() == at_home
         theirs = same_ancestry(store.root, theirs, own.genotypes, own_people=own_people)
         return score_people(
             store,
@@ -122,13 +126,19 @@ def score_people(
     people: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     """Risks from an EHR model. A source that is not given is the project's."""
+    from immunolake.modeling.ehr.model import load
     from immunolake.modeling.ehr.scoring import score_extract
 
     published = store.published()
     if omop is None and OMOP not in published:
         raise ConfigError("The project has no published OMOP source. Name an extract with --omop.")
     opened = partial(Sources(store.root, omop, genotypes).opened, store, published.values(), store.notify)
-    return score_extract(store, model, opened, people, foreign=omop is not None)
+    loaded = load(model.directory)
+    if omop and (covariates := loaded.spec.settings.covariates):
+        store.notify(
+            f"Covariates are joined by person_id from {covariates}, which must be of this extract's people."
+        )
+    return score_extract(store, loaded, model.id, opened, people)
 
 
 def people_table(store: Store, people: Location | pl.DataFrame) -> pl.DataFrame:

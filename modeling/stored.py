@@ -26,6 +26,7 @@ SHARED_CLASSES = {
     "Curve": "immunolake.modeling.estimators.base:Curve",
     "Calibration": "immunolake.modeling.estimators.risk.classifier:Calibration",
     "Term": "immunolake.modeling.estimators.risk.terms:Term",
+    "HorizonRisk": "immunolake.modeling.travel.horizon_risk:HorizonRisk",
     "Feature": "immunolake.modeling.estimators.risk.codebook:Feature",
 }
 """Each stored name, and where its class is now. The names, and those of the attributes, are the format."""
@@ -33,7 +34,15 @@ CLASSES = SHARED_CLASSES | {name: path for kind in KINDS.values() for name, path
 
 
 def save_model(directory: Path, kind: str, state: Mapping[str, Any]) -> None:
-    """Store nested JSON values, NumPy arrays, bytes and CLASSES. Plain tuples come back as lists."""
+    """Store a model's state, which may hold what `packed` takes."""
+    text, arrays = packed({"format": FORMAT, "kind": kind, "state": state})
+    directory.mkdir(parents=True, exist_ok=True)
+    np.savez(directory / ARRAYS, allow_pickle=False, **arrays)
+    (directory / STATE).write_text(text, encoding="utf-8")
+
+
+def packed(state: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Nested JSON values, NumPy arrays, bytes and CLASSES, as JSON and arrays. Plain tuples come back as lists."""
     arrays: dict[str, Any] = {}
     names = {resolve_name(path): name for name, path in CLASSES.items() if path.split(":")[0] in sys.modules}
 
@@ -58,10 +67,7 @@ def save_model(directory: Path, kind: str, state: Mapping[str, Any]) -> None:
             return {"$array": name}
         raise TypeError(f"A model cannot store a {type(value).__name__}")
 
-    text = json.dumps({"format": FORMAT, "kind": kind, "state": plain(state)}, default=set_aside)
-    directory.mkdir(parents=True, exist_ok=True)
-    np.savez(directory / ARRAYS, allow_pickle=False, **arrays)
-    (directory / STATE).write_text(text, encoding="utf-8")
+    return json.dumps(plain(state), default=set_aside), arrays
 
 
 def load_state(directory: Path) -> tuple[str, dict[str, Any]]:
@@ -74,16 +80,17 @@ def load_state(directory: Path) -> tuple[str, dict[str, Any]]:
                 f"formats up to {FORMAT}. Upgrade Immunolake."
             )
         with (directory / ARRAYS).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            return stored["kind"], _restore(stored["state"], arrays)
+            return stored["kind"], restored(stored["state"], arrays)
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{directory} holds no readable model ({error}). Restore it from a backup, or train it again."
         ) from error
 
 
-def _restore(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+def restored(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """The inverse of `packed`, from its parsed JSON."""
     if isinstance(value, list):
-        return [_restore(item, arrays) for item in value]
+        return [restored(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
     if value.keys() == {"$array"}:
@@ -91,10 +98,10 @@ def _restore(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     if value.keys() == {"$bytes"}:
         return arrays[value["$bytes"]].tobytes()
     if value.keys() == {"class", "attributes"}:
-        kind, attributes = resolve_name(CLASSES[value["class"]]), _restore(value["attributes"], arrays)
+        kind, attributes = resolve_name(CLASSES[value["class"]]), restored(value["attributes"], arrays)
         if issubclass(kind, tuple):
             return kind(**attributes)
-        restored = kind()
-        vars(restored).update(attributes)
-        return restored
-    return {key: _restore(item, arrays) for key, item in value.items()}
+        instance = kind()
+        vars(instance).update(attributes)
+        return instance
+    return {key: restored(item, arrays) for key, item in value.items()}

@@ -18,17 +18,15 @@ from immunolake.warehouse.features.spec import Spec
 from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.store.build import Build
 from immunolake.warehouse.store.store import Store
-from immunolake.warehouse.store.version import Version
 
 type Opener = Callable[[Spec], AbstractContextManager[DuckDBPyConnection]]
 """Reads the sources that hold some people, as a frozen study needs them."""
 
 
 def score_extract(
-    store: Store, version: Version, opened: Opener, people: pl.DataFrame | None, *, foreign: bool
+    store: Store, model: EhrModel, version: str, opened: Opener, people: pl.DataFrame | None
 ) -> pl.DataFrame:
     """A risk for each of `people` (person_id, index_date), or for everyone with the study's index event."""
-    model = load(version.directory)
     with opened(model.spec) as db:
         if people is None:
             people = index_dates(db, model.spec)
@@ -37,10 +35,6 @@ def score_extract(
                     "Nobody in the extract has the study's index event. List people with --people."
                 )
         values = frozen_features(db, model.spec, people, store.root, store.notify)
-    if foreign and (covariates := model.spec.settings.covariates):
-        store.notify(
-            f"Covariates were joined by person_id from {covariates}, which must be of this extract's people."
-        )
     if moved := describe_drift(model.drift(values)):
         store.notify(moved)
     return _scores(model, values, version, store.notify)
@@ -56,16 +50,16 @@ def stage_scores(build: Build, study: str, name: str, key: str, scoring: Scoring
         people = people.filter(pl.col("index_date") >= scoring.since) if scoring.since else people
         values = frozen_features(db, spec, people, build.root, build.notice)
     names = {"study": pl.lit(study), "scoring": pl.lit(name)}
-    build.write(tables.SCORES, _scores(model, values, version, build.notice).with_columns(**names))
+    build.write(tables.SCORES, _scores(model, values, version.id, build.notice).with_columns(**names))
     build.write(tables.DRIFT, [row | {"study": study, "scoring": name} for row in model.drift(values)])
     build.add_lineage(tables.SCORES.name, "score", tables.MODELS.name, "model")
     build.metadata["model version"] = version.id
 
 
 def _scores(
-    model: EhrModel, values: FeatureValues, version: Version, notify: Callable[[str], None]
+    model: EhrModel, values: FeatureValues, version: str, notify: Callable[[str], None]
 ) -> pl.DataFrame:
-    scores = model.score(values).with_columns(model_version=pl.lit(version.id))
+    scores = model.score(values).with_columns(model_version=pl.lit(version))
     if others := scores.filter(pl.col("model") != model.headline.name)["person_id"].n_unique():
         notify(
             f"{safe_count(others)} people have no genotypes, and were scored by {model.parts['ehr'].name}. "

@@ -1,5 +1,11 @@
 """Trains a model of an EHR study, and stages the model with its tables."""
 
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
 from immunolake.modeling.ehr.ancestry import with_descent
 from immunolake.modeling.ehr.assembly import assemble_study
 from immunolake.modeling.ehr.extracts import frozen_features, with_covariates, with_subgroups
@@ -11,17 +17,25 @@ from immunolake.modeling.result_rows import ResultRows
 from immunolake.modeling.stored import save_model
 from immunolake.modeling.tables import PREDICTIONS
 from immunolake.warehouse.features.extraction import cohort_of
-from immunolake.warehouse.features.spec import SpecFacts, to_json
+from immunolake.warehouse.features.spec import Spec, SpecFacts, to_json
+from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.output import write_frames
 from immunolake.warehouse.store.build import Build
+
+
+def site_rows(
+    db: DuckDBPyConnection, spec: Spec, root: Path, notify: Callable[[str], None]
+) -> tuple[pl.DataFrame, FeatureValues]:
+    """A frozen study's cohort and features in another extract."""
+    cohort = with_descent(db, with_subgroups(db, cohort_of(db, spec)))
+    return cohort, frozen_features(db, spec, cohort, root, notify)
 
 
 def stage_validation(build: Build, study: str, name: str, validation: Validation, opened: Opener) -> None:
     """Keep the cohort and the frozen features of another extract, for the models to be tested on."""
     spec = with_covariates(SpecFacts.of(build.upstream(f"features/{study}")).spec, validation, name)
     with opened(spec) as db:
-        cohort = with_descent(db, with_subgroups(db, cohort_of(db, spec)))
-        values = frozen_features(db, spec, cohort, build.root, build.notice)
+        cohort, values = site_rows(db, spec, build.root, build.notice)
     cohort.write_parquet(build.directory / "cohort.parquet")
     rows = values.long_frames({each.name for each in spec.features if each.zero_when_absent})
     write_frames((part.drop("if_absent") for part in rows), "parquet", build.directory / "features.parquet")

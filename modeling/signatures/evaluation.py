@@ -23,6 +23,7 @@ from immunolake.modeling.signatures.validation import (
     Scored,
     cohorts,
     cross_validate,
+    judged,
     local_samples,
     outer_folds,
     panel_alone,
@@ -150,8 +151,8 @@ class StudyRun:
         except InputError as refusal:
             return self._refuse(evaluation, samples, refusal)
         self.notices += lacking * told
-        calls, note = model.judge(samples.values, samples.batch, samples.series)
-        self._record(evaluation, replace(validate(model, samples), calls=calls), cohort, samples, note)
+        scored, note = judged(model, samples)
+        self._record(evaluation, scored, cohort, samples, note)
         return None
 
     def _refuse(self, evaluation: str, samples: Samples, refusal: InputError) -> str:

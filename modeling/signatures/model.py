@@ -75,9 +75,10 @@ class SignatureModel:
 
     def probabilities(self, values: np.ndarray, batch: np.ndarray, series: np.ndarray) -> np.ndarray:
         """Samples by classes, however many values are missing."""
-        return self._classify(self._prepared(values, batch), series)
+        return self._classify(self.prepared(values, batch), series)
 
-    def _prepared(self, values: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    def prepared(self, values: np.ndarray, batch: np.ndarray) -> np.ndarray:
+        """Samples by the signature's features, as the classifier reads them."""
         return self._completed(_transformed(self.preparation, values, batch, self.columns), values)
 
     def _completed(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -158,7 +159,7 @@ class SignatureModel:
     def judge(self, values: np.ndarray, batch: np.ndarray, series: np.ndarray) -> Verdict:
         """Whether the threshold holds in a cohort, as far as that shows without labels."""
         kept = self.scorable(values)
-        return self._judge(self._prepared(values, batch)[kept], series[kept])
+        return self._judge(self.prepared(values, batch)[kept], series[kept])
 
     def _judge(self, x: np.ndarray, series: np.ndarray) -> Verdict:
         if self.cuts is not None or not self.axes or not len(x):
@@ -226,7 +227,7 @@ class SignatureModel:
 
         values, generator = self._values(frame, scale), np.random.get_state()  # noqa: NPY002
         explainer = shap.PermutationExplainer(score, self.centre[None], feature_names=self.signature, seed=0)
-        x = self._prepared(values, np.full(len(values), ""))
+        x = self.prepared(values, np.full(len(values), ""))
         explanation = explainer(x, max_evals=max(500, 2 * len(self.columns) + 1), silent=True)
         np.random.set_state(generator)  # noqa: NPY002 (shap seeds the generator that the caller may be using)
         explanation.values[~self.scorable(values)] = np.nan
@@ -250,7 +251,7 @@ class SignatureModel:
     def _scores(
         self, values: np.ndarray, batch: np.ndarray, series: np.ndarray, notify: Callable[[str], None]
     ) -> pl.DataFrame:
-        x, kept = self._prepared(values, batch), self.scorable(values)
+        x, kept = self.prepared(values, batch), self.scorable(values)
         probabilities, verdict = self._classify(x, series), self._judge(x[kept], series[kept])
         columns = {
             "score": probabilities[:, 1:].sum(axis=1),
@@ -269,6 +270,11 @@ class SignatureModel:
     def state(self) -> dict[str, Any]:
         """What is stored."""
         return vars(self) | {"genes": "\n".join(self.genes).encode()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> SignatureModel:
+        """The inverse of `state`."""
+        return cls(**state | {"genes": state["genes"].decode().split("\n")})
 
 
 def shared_probabilities(models: Sequence[SignatureModel], samples: Samples) -> list[np.ndarray]:
@@ -295,8 +301,7 @@ def load(directory: Path) -> SignatureModel:
     kind, state = load_state(directory)
     if kind != KIND:
         raise InputError(f"{directory} holds a model of kind '{kind}', not a gene signature.")
-    genes = state.pop("genes").decode().split("\n")
-    return SignatureModel(genes=genes, **state)
+    return SignatureModel.from_state(state)
 
 
 def _some(names: list[str]) -> str:

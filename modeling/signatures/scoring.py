@@ -1,6 +1,6 @@
 """Scoring a series with a stored signature model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from immunolake.genomics.expression.facts import StudyFacts
 from immunolake.genomics.expression.labels import folded, is_unknown
 from immunolake.genomics.series.facts import SeriesFacts
 from immunolake.genomics.series.formats.plain_tables import read_sample_table
-from immunolake.modeling.signatures.model import load
+from immunolake.modeling.signatures.model import SignatureModel, load
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.read.source import Source, as_text
 from immunolake.warehouse.store.store import Store
@@ -45,17 +45,29 @@ def score_series(
             "results.predictions has their held-out scores."
         )
     model.check_scale(SeriesFacts.of(series).scale, name)
+    return scores_of(model, version.id, samples, name, store.notify, local)
+
+
+def scores_of(
+    model: SignatureModel,
+    version: str,
+    samples: Samples,
+    name: str,
+    notify: Callable[[str], None],
+    local: Path | Mapping[str, str] | None,
+) -> pl.DataFrame:
+    """The same for samples that are read already, by a model of that `version`."""
     for notice in model.check(samples.values, name):
-        store.notify(notice)
+        notify(notice)
     if local is not None:
         labelled = _labelled(
             samples, _read_labels(local, model.classes) if isinstance(local, Path) else local, model.classes
         )
         model = model.recalibrated_on(labelled)
-    scores = model.score_samples(samples, lambda text: store.notify(f"{name}: {text}"))
+    scores = model.score_samples(samples, lambda text: notify(f"{name}: {text}"))
     if local is not None:
         scores = scores.with_columns(recalibrated_on=np.isin(samples.sample_id, labelled.sample_id))
-    return scores.with_columns(model_version=pl.lit(version.id))
+    return scores.with_columns(model_version=pl.lit(version))
 
 
 def _read_labels(path: Path, classes: Sequence[str]) -> dict[str, str]:

@@ -108,6 +108,12 @@ def validate(model: SignatureModel, samples: Samples) -> Scored:
     return Scored(without_values(samples).take(kept), probabilities[kept])
 
 
+def judged(model: SignatureModel, samples: Samples) -> tuple[Scored, str | None]:
+    """`validate`, with calls only where the model's threshold holds, and what the user should know of that."""
+    calls, note = model.judge(samples.values, samples.batch, samples.series)
+    return replace(validate(model, samples), calls=calls), note
+
+
 def panel_alone(model: SignatureModel, samples: Samples) -> Samples:
     """The samples as a file of only the signature and its reference genes would give them."""
     measured = np.isin(model.genes, [*model.signature, *model.reference_genes])

@@ -48,12 +48,17 @@ class Store:
     """A project's stored versions. Any number of processes may read and write it at once."""
 
     def __init__(
-        self, root: Path, *, home: Path | None = None, notify: Callable[[str], None] = lambda _: None
+        self,
+        root: Path,
+        *,
+        home: Path | None = None,
+        cache: Path | None = None,
+        notify: Callable[[str], None] = lambda _: None,
     ):
         self.root = Path(root).resolve()
         self.permanent = home is None
         self.home = home or self.root / ".immunolake"
-        self.cache = self.root / ".immunolake" / "cache"
+        self.cache = cache or self.root / ".immunolake" / "cache"
         self.notify = notify
         self.digests = fingerprint.FileDigests(self.root, self.home / "digests.json")
         self._versions: dict[str, tuple[list[int], Version | None]] = {}
@@ -225,7 +230,7 @@ class Store:
         """A store that is thrown away, for reading other files through the same steps."""
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.home) as home:
-            yield Store(self.root, home=Path(home), notify=self.notify)
+            yield Store(self.root, home=Path(home), cache=self.cache, notify=self.notify)
 
 
 def now() -> str:

@@ -1,6 +1,7 @@
 """Features as a matrix: numbers as they are, categories as codes over frozen lists, missing as NaN."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -124,4 +125,11 @@ def _codes(texts: list[str], feature: Feature) -> np.ndarray:
         return numbers.to_numpy()
     exact = {level: code for code, level in enumerate(feature.levels)}
     lowered = {level.lower(): code for level, code in exact.items()}
-    return np.array([exact.get(text, lowered.get(text.lower(), np.nan)) for text in texts])
+    return np.array(
+        [exact.get(text, lowered.get(text.lower(), exact.get(sealed(text), np.nan))) for text in texts]
+    )
+
+
+def sealed(level: str) -> str:
+    """What a model file has in place of a rare level. It is so short that countless ids would give the same."""
+    return "#" + blake2b(level.lower().encode(), digest_size=3).hexdigest()
