@@ -5,7 +5,7 @@ stale if the person has a new result of that lab before a cutoff, or a new entry
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import batched
 from pathlib import Path
 
@@ -52,7 +52,7 @@ def lab_queries(
 
 def _readings(spec: Spec, units: pl.DataFrame) -> dict[str, object]:
     """For each lab, all that its queries are told of it."""
-    told = defaultdict(list[object])
+    told = defaultdict[int, list[object]](list)
     for feature in spec.slots("labs").values():
         told[feature.concept_id or 0].append(feature)
     for row in units.select(_CONVERSION).rows():
@@ -83,14 +83,14 @@ def _find_stale(db: DuckDBPyConnection, spec: Spec, kept: dict[int, Feature], ad
     )
 
 
-def _from_long(parts: Sequence[Path], kept: dict[int, Feature]) -> str:
+def _from_long(parts: list[Path], kept: dict[int, Feature]) -> str:
     slots = inline("slot INTEGER, feature VARCHAR", ((slot, each.name) for slot, each in kept.items()))
     return f"""SELECT place, slot, value, category FROM ({scan(parts)}) JOIN {slots} USING (feature)
         JOIN kept_entries USING (person_id, index_date) ANTI JOIN stale_cells USING (place, slot)"""
 
 
 def _from_wide(
-    db: DuckDBPyConnection, parts: Sequence[Path], kept: dict[int, Feature], places: pl.Series
+    db: DuckDBPyConnection, parts: list[Path], kept: dict[int, Feature], places: pl.Series
 ) -> Iterator[str]:
     """`places` has the new place of each stored row that is kept. DuckDB's UNPIVOT would visit every NULL."""
     for some in batched(kept.items(), max(1, _CELLS_AT_ONCE // len(places)), strict=False):

@@ -115,8 +115,13 @@ def wanted_labs(db: DuckDBPyConnection, recorded: set[int], labs: Labs) -> set[i
 
 def result_dates(db: DuckDBPyConnection, labs: Labs | None, refresh: Refresh | None = None) -> str:
     """person_id and day of each person's first lab result, of the study's specimens if it names some."""
-    rows = db.sql(by_person(db, "SELECT DISTINCT measurement_concept_id FROM omop.measurement")).fetchall()
-    recorded = {concept for (concept,) in rows if concept}
+    lab = "measurement_concept_id"
+
+    def concepts(rows: str) -> str:
+        return f"SELECT DISTINCT {lab} FROM ({rows})"
+
+    found = refresh.summary("labs", concepts, lab) if refresh else by_person(db, concepts(MEASUREMENTS))
+    recorded = {concept for (concept,) in db.sql(found).fetchall() if concept}
     names, wanted = concept_names(db, recorded), "true"
     if labs and labs.specimens:
         wanted = among("concept_id", sorted(wanted_labs(db, recorded, Labs(specimens=labs.specimens))))

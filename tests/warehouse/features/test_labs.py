@@ -1,12 +1,15 @@
+import math
 from datetime import datetime
 
+import duckdb
 import polars as pl
 import pytest
 
 from immunolake.warehouse.errors import ConfigError
+from immunolake.warehouse.features import lab_results
 from immunolake.warehouse.features.extraction import features_at, unit_notices
 from immunolake.warehouse.features.labs import audit_sql
-from immunolake.warehouse.features.spec import from_json, to_json
+from immunolake.warehouse.features.spec import EDITION, from_json, to_json
 from tests.warehouse.features.extracts import (
     AXSPA,
     CREATININE,
@@ -192,6 +195,13 @@ def test_labs_can_be_limited_and_unmapped_ones_are_never_pooled():
 )
 def test_placeholders_in_any_lab(concept, value, mean):
     assert mean_and_unit([lab(1, concept, -20, 14.0, G_DL), lab(1, concept, -30, value, G_DL)])[0] == mean
+
+
+def test_each_listed_placeholder_is_known_and_its_neighbours_are_not():
+    listed = [float(each) for each in lab_results._SENTINELS + lab_results._FILLERS]
+    numbers = pl.DataFrame({"number": [*listed, *(math.nextafter(each, 0) for each in listed)]})
+    found = duckdb.from_arrow(numbers).filter(lab_results.is_placeholder("number", EDITION)).fetchall()
+    assert [number for (number,) in found] == listed
 
 
 def test_ten_million_is_real_as_a_limit():
