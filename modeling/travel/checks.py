@@ -107,7 +107,8 @@ def _check_forest(trees: Trees, features: int) -> None:
 
 def _check_booster(booster: dict[str, Any], features: int) -> None:
     model = booster["learner"]["gradient_booster"]["model"]
-    _require(int(booster["learner"]["learner_model_param"]["num_feature"]) == features)
+    shape = booster["learner"]["learner_model_param"]
+    _require([int(shape[key]) for key in ("num_feature", "num_class", "num_target")] == [features, 0, 1])
     _require(not any(model["tree_info"]))
     _require([tree["id"] for tree in model["trees"]] == list(range(len(model["trees"]))))
     for tree in model["trees"]:
@@ -117,6 +118,8 @@ def _check_booster(booster: dict[str, Any], features: int) -> None:
         _require(sorted(children) == list(range(1, len(left))) and (children > np.tile(splits, 2)).all())
         _require((np.array(tree["parents"])[children] == np.tile(splits, 2)).all())
         _require(_within(np.array(tree["split_indices"], int)[splits], features))
+        _require(int(tree["tree_param"]["size_leaf_vector"]) <= 1)
+        _require(_within(np.array(tree["categories_nodes"], int), len(left)))
         starts, sizes = np.array([tree["categories_segments"], tree["categories_sizes"]], int)
         _require(_within(np.r_[starts, sizes, starts + sizes], len(tree["categories"]) + 1))
 

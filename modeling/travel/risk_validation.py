@@ -22,7 +22,6 @@ from immunolake.warehouse.disclosure import SMALL, is_small
 
 FOLDS = 5
 CALIBRATION = ("brier", "calibration_intercept", "calibration_slope")
-_CELLS = {"sensitivity": ("tp", "fn"), "specificity": ("tn", "fp"), "ppv": ("tp", "fp"), "npv": ("tn", "fn")}
 _OF_RISKS = ("auc", "auprc", "c_index", *CALIBRATION)
 
 
@@ -56,19 +55,13 @@ class Tested:
 
     @property
     def shareable(self) -> list[Row]:
-        """Those that give away no small count. A rate is a ratio of the counts of right and wrong calls."""
+        """Those that give away no small count. Together, the rates give every count of right and wrong calls."""
         if any(map(is_small, self.counts)):
             return []
         case, called = self.scored.label == 1, self.scored.risk >= self.scored.threshold
-        cells = {"tp": case & called, "fn": case & ~called, "fp": ~case & called, "tn": ~case & ~called}
-        small = {
-            name for name, rows in cells.items() if is_small(self.scored.people.count(self.known & rows))
-        }
-        return [
-            row
-            for row in self.metrics
-            if row["metric"] in _OF_RISKS or not small & set(_CELLS.get(row["metric"], cells))
-        ]
+        cells = (self.known & (case == truth) & (called == call) for truth in (0, 1) for call in (0, 1))
+        exposed = any(is_small(self.scored.people.count(rows)) for rows in cells)
+        return [row for row in self.metrics if row["metric"] in _OF_RISKS or not exposed]
 
     @cached_property
     def drift(self) -> list[Row]:

@@ -37,8 +37,9 @@ def test_a_rate_of_few_people_is_not_shared():
     missed = (few_missed.scored.label == 1) & (few_missed.scored.risk < 0.12)
     assert 0 < missed.sum() <= 20
     shared = {row["metric"] for row in few_missed.shareable}
-    assert {"auc", "specificity", "ppv"} <= shared
-    assert not shared & {"sensitivity", "npv", "accuracy", "balanced_accuracy", "kappa", "net_benefit"}
+    assert shared == {"auc", "auprc", "brier", "calibration_intercept", "calibration_slope"}
+    many = on_people(2000)
+    assert many.shareable == many.metrics
 
 
 def test_few_cases_give_no_figure():
