@@ -109,7 +109,7 @@ def _draw(
     products = given @ given.T
     products += np.diag(_RIDGE * products.diagonal() + 1e-6)
     slopes = np.linalg.solve(products, given @ (values[donors] * np.sqrt(times)))
-    predicted = sum(slope * column for slope, column in zip(slopes, predictors, strict=True))
+    predicted = sum(map(np.multiply, slopes, predictors, strict=True), np.zeros(len(values)))
     order = np.argsort(predicted[donors], kind="stable")
     donors = np.repeat(donors[order], times[order])
     ranked, wanted, reach = predicted[donors], predicted[gaps], int(np.sqrt(len(donors)))

@@ -57,3 +57,17 @@ def test_the_estimator_contract(estimator, check):
 def test_imputed_dosages_are_rounded_and_skip_hardy_weinberg():
     X = np.column_stack([np.tile([0.02, 0.97], 100), np.ones(200), np.full(200, 0.9)])
     assert SiteFilter([["0/0", "0/1", "1/1"]] * 3).fit(X).get_support().tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("bound", [1e-6, 1e-3, 0.05, 0.6])
+@pytest.mark.parametrize("people", [25, 60, 2000])
+def test_the_verdict_on_heterozygotes_is_always_the_exact_tests(people, bound):
+    random = np.random.default_rng(people)
+    minor, inbreeding = random.uniform(0.02, 0.5, 400), random.uniform(-8, 1, 400) / people**0.5
+    mixed = np.minimum(2 * minor * (1 - minor) * (1 - inbreeding), 2 * minor)
+    drawn = random.random((people, 400))
+    X = np.where(drawn < mixed, 1.0, 2.0 * (drawn < minor + mixed / 2))
+    exact = np.array([hardy_weinberg(np.bincount(site.astype(int), minlength=3))[1] for site in X.T])
+    kept = SiteFilter([["A/A", "A/C", "C/C"]] * 400, min_frequency=0, min_hwe_p=bound).fit(X).get_support()
+    assert kept.tolist() == ((exact >= bound) & X.any(axis=0)).tolist()
+    assert 0 < kept.sum() < 400
