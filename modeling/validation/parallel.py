@@ -21,10 +21,11 @@ def _mark_worker() -> None:
 def run_all[Job, Result](
     work: Callable[[Job], Result], jobs: Iterable[Job], *, bytes_each: int = 1
 ) -> list[Result]:
-    """The result of each job, in order, running no more at once than half of the memory limit holds."""
-    resources.require(_BESIDE_A_JOB * bytes_each, "Fitting this model", "take fewer features or a sample")
+    """The result of each job, in order, running no more at once than the memory limit holds."""
+    needed = _BESIDE_A_JOB * max(bytes_each, 1)
+    resources.require(needed, "Fitting this model", "take fewer features or a sample")
     listed = list(jobs)
-    workers = min(resources.threads(), len(listed), (resources.memory_mib() << 19) // max(bytes_each, 1))
+    workers = min(resources.threads(), len(listed), int((resources.memory_mib() << 20) / needed))
     if len(listed) < 2 or getattr(_this_thread, "is_worker", False):
         return [work(job) for job in listed]
     if workers < 2:

@@ -114,7 +114,8 @@ def test_a_table_written_in_many_blocks_is_the_same(project, monkeypatch):
 def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):
     store = project[0]
     wide = load_features(store.connect(), "back-pain")
-    monkeypatch.setattr(staging, "WIDE_LIMIT", 10)
+    for module in (staging, groups):
+        monkeypatch.setattr(module, "WIDE_LIMIT", 10)
     with store.scratch() as other:
         run_study(other, "long", features=EVERYTHING)
         assert other.connect().sql("FROM features.long").columns == [
@@ -124,7 +125,14 @@ def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):
             "value",
             "category",
         ]
-        assert_frame_equal(load_features(other.connect(), "long"), wide)
+        db = other.connect()
+        assert_frame_equal(load_features(db, "long"), wide)
+        db.execute("CREATE TEMP VIEW entries AS FROM cohorts.long")
+        assert_frame_equal(
+            db.sql("FROM features.long_at('entries')").pl(),
+            db.sql("FROM features.long").pl(),
+            check_row_order=False,
+        )
 
 
 def test_a_query_that_sees_past_the_cutoff_is_blocked(project, monkeypatch):

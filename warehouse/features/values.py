@@ -51,20 +51,19 @@ class FeatureValues:
         places, numbers = [np.empty(0, np.int32)], [np.empty(0)]
         for column in columns:
             names.append(column.name)
-            if column.dtype in _TEXT:
-                texts = column.cast(pl.String)
-                levels[column.name] = texts.drop_nulls().unique().sort().to_list()
-                column = texts.rank("dense") - 1
-            column = column.cast(pl.Float64, strict=False)
+            if isinstance(column.dtype, _TEXT):
+                levels[column.name], cells = _coded(column)
+            else:
+                cells = column.cast(pl.Float64, strict=False).to_numpy()
             absent.append(np.nan if 2 * column.null_count() > len(column) else 0.0)
-            kept = column.is_not_null() if absent[-1] else column.ne_missing(0.0)
-            places.append(kept.arg_true().to_numpy().astype(np.int32))
-            numbers.append(column.filter(kept).to_numpy())
+            kept = np.flatnonzero(~np.isnan(cells) if absent[-1] else cells != 0)
+            places.append(kept.astype(np.int32))
+            numbers.append(cells[kept])
             held += len(places[-1])
             resources.require(held * _BYTES_TO_JOIN, f"Reading just {len(names):,} of the features")
         counts = np.array([len(each) for each in places[1:]], int)
         stored = compressed(np.concatenate(numbers), np.concatenate(places), counts, len(entries))
-        return cls(entries, names, levels, FeatureMatrix(stored, np.array(absent)).pruned())
+        return cls(entries, names, levels, FeatureMatrix(stored, np.array(absent)))
 
     @classmethod
     def of_rows(
@@ -184,3 +183,11 @@ class FeatureValues:
 
     def _labelled(self, columns: Iterable[pl.Series]) -> pl.DataFrame:
         return pl.DataFrame([*self.entries, *(each.alias(self._heading(each.name)) for each in columns)])
+
+
+def _coded(column: pl.Series) -> tuple[list[str], np.ndarray]:
+    """The sorted texts, and each cell's place among them. Polars would plan a query for each step of this."""
+    encoded = column.cast(pl.String).to_arrow().dictionary_encode()
+    texts = encoded.dictionary.to_pylist()
+    codes = np.append(np.argsort(sorted(range(len(texts)), key=texts.__getitem__)), np.nan)
+    return sorted(texts), codes[encoded.indices.fill_null(-1).to_numpy()]

@@ -168,3 +168,9 @@ def test_site_quality_by_hand(trained):
     people = pl.DataFrame({"person_id": [1, 2, 3, 4], "label": [0, 1, 0, 0]})
     rows = site_quality(*trained, "s", people).drop("study", "chrom", "ancestry").rows()
     assert rows[:2] == [(96788627, "T", 3, 1, 0.5, 0.5, 2, 1), (96788700, "A", 3, 2 / 3, 0.75, 0.5, 1, 1)]
+
+
+def test_calls_that_cannot_fit_are_refused_before_any_is_read(trained, monkeypatch):
+    monkeypatch.setenv("IMMUNOLAKE_MEMORY_MIB", "1")
+    with pytest.raises(InputError, match=r"sites of 200,000 people as features needs about 0\.1 GiB"):
+        features.genotype_features(*trained, np.arange(200_000))
