@@ -128,9 +128,10 @@ def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):
         db = other.connect()
         assert_frame_equal(load_features(db, "long"), wide)
         db.execute("CREATE TEMP VIEW entries AS FROM cohorts.long")
+        dated = "FROM meta.features WHERE source NOT IN ('genotypes', 'ancestry', 'sql')"
         assert_frame_equal(
             db.sql("FROM features.long_at('entries')").pl(),
-            db.sql("FROM features.long").pl(),
+            db.sql(f"FROM features.long SEMI JOIN ({dated}) USING (feature)").pl(),
             check_row_order=False,
         )
 

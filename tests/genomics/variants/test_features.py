@@ -172,5 +172,5 @@ def test_site_quality_by_hand(trained):
 
 def test_calls_that_cannot_fit_are_refused_before_any_is_read(trained, monkeypatch):
     monkeypatch.setenv("IMMUNOLAKE_MEMORY_MIB", "1")
-    with pytest.raises(InputError, match=r"sites of 200,000 people as features needs about 0\.1 GiB"):
+    with pytest.raises(InputError, match=r"sites of ~200,000 people as features needs about 0\.1 GiB"):
         features.genotype_features(*trained, np.arange(200_000))
