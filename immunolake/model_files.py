@@ -1,6 +1,7 @@
 """A study's models as one file for other sites, and the models of such a file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,6 @@ from immunolake.warehouse.store.store import Store
 from immunolake.warehouse.store.version import Version
 
 SUFFIX = ".model"
-_FREQUENCIES = (
-    "The file holds allele frequencies of the training samples, with which a missing call is filled in for a "
-    "polygenic score or an ancestry component. Check that your data's terms allow sharing those."
-)
 
 
 def load_model(path: Location, model: str | None = None) -> Any:
@@ -57,6 +54,7 @@ type _Contents = tuple[dict[str, Any], dict[str, Any], Any]
 def _risk_models(store: Store, project: ProjectFiles, study: str, versions: dict[str, Version]) -> _Contents:
     from immunolake.modeling.ehr.model import load
     from immunolake.modeling.travel.definitions import rare_levels, shareable_spec
+    from immunolake.modeling.travel.frequencies import shareable_frequencies
     from immunolake.modeling.travel.risk_models import shareable_parts
 
     models = {name: load(version.directory) for name, version in versions.items()}
@@ -64,12 +62,12 @@ def _risk_models(store: Store, project: ProjectFiles, study: str, versions: dict
     regions = source.regions if source and spec.genotypes else ()
     with store.connect(_features(store, study, versions)) as db:
         rare = rare_levels(db, study, spec)
+        if spec.genotypes:
+            spec = replace(spec, genotypes=shareable_frequencies(db, spec.genotypes))
         if regions and source and source.genes:  # the other site has no such file, so names become intervals
             read = db.sql("SELECT chrom, first_pos, last_pos FROM variants.regions WHERE chrom IS NOT NULL")
             regions = tuple(Interval(*row).text(None) for row in read.fetchall())
     definitions = shareable_spec(spec, rare)
-    if spec.genotypes and (spec.genotypes.get("scores") or "loadings" in spec.genotypes.get("ancestry", ())):
-        store.notify(_FREQUENCIES)
     return (
         {"regions": regions},
         {name: shareable_parts(each, rare) for name, each in models.items()},
