@@ -121,9 +121,9 @@ def compute(
         db.execute(f"SET preserve_insertion_order = {ordered}")
 
 
-def wide_blocks(db: DuckDBPyConnection, spec: Spec, people: int) -> Iterator[pa.Table]:
+def wide_blocks(db: DuckDBPyConnection, spec: Spec, people: int, beside: int) -> Iterator[pa.Table]:
     """VALUES with a column for each feature, some places at a time."""
-    return pivot.blocks(db, VALUES, _shapes(spec), people)
+    return pivot.blocks(db, VALUES, _shapes(spec), people, beside)
 
 
 def _shapes(spec: Spec) -> list[pivot.Shape]:

@@ -8,13 +8,11 @@ from duckdb import DuckDBPyConnection
 
 from immunolake.warehouse.cohorts.tables import ENTRY
 from immunolake.warehouse.features.extraction import store_frame
-from immunolake.warehouse.features.pivot import Shape
+from immunolake.warehouse.features.pivot import Shape, cells_at_once
 from immunolake.warehouse.features.spec import ZERO_WHEN_ABSENT
 from immunolake.warehouse.features.tables import FEATURE_VALUE
 from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.sql import identifier, qualified
-
-_CELLS_AT_ONCE = 12_000_000
 
 
 def load_features(db: DuckDBPyConnection, study: str) -> pl.DataFrame:
@@ -55,7 +53,7 @@ def read_features(
 def _wide_columns(
     db: DuckDBPyConnection, table: str, keys: pl.DataFrame, names: Collection[str]
 ) -> Iterator[pl.Series]:
-    for some in batched(names, max(1, _CELLS_AT_ONCE // max(len(keys), 1)), strict=False):
+    for some in batched(names, max(1, cells_at_once() // max(len(keys), 1)), strict=False):
         block = db.sql(f"SELECT {', '.join(map(identifier, [*keys.columns, *some]))} FROM {table}").pl()
         ordered = (
             block

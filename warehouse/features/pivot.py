@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from immunolake.warehouse import resources
+
 _CELLS_AT_ONCE = 16_000_000
 
 
@@ -18,9 +20,19 @@ class Shape(NamedTuple):
     zero_when_absent: bool
 
 
-def blocks(db: DuckDBPyConnection, values: str, shapes: Sequence[Shape], people: int) -> Iterator[pa.Table]:
-    """Consecutive places from 0, in tables of bounded size. `values` has place, slot, value and category."""
-    step = max(1, _CELLS_AT_ONCE // len(shapes))
+def cells_at_once() -> int:
+    """How many may be dense at a time: as doubles, a thirty-second of the memory limit."""
+    return min(_CELLS_AT_ONCE, resources.memory_mib() << 12)
+
+
+def blocks(
+    db: DuckDBPyConnection, values: str, shapes: Sequence[Shape], people: int, beside: int
+) -> Iterator[pa.Table]:
+    """Consecutive places from 0, in tables small enough to get `beside` more columns.
+
+    `values` has place, slot, value and category.
+    """
+    step = max(1, cells_at_once() // (len(shapes) + beside))
     for first in range(0, max(people, 1), step):
         yield _block(db, values, shapes, first, min(step, people - first))
 

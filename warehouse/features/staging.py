@@ -83,7 +83,7 @@ def write_wide(build: Build, table: Table, spec: Spec, others: pl.DataFrame, par
 
     def blocks(*_: object) -> Iterator[pl.DataFrame]:
         first = 0
-        for block in extraction.wide_blocks(build.db, spec, len(others)):
+        for block in extraction.wide_blocks(build.db, spec, len(others), others.width):
             ids, dates, *beside = others.slice(first, len(block))
             first += len(block)
             yield pl.DataFrame([ids, dates, *pl.DataFrame(block), *beside], schema)
