@@ -11,3 +11,4 @@ class ReportFacts(Facts):
     title: str = ""
     question: str = ""
     headline: str = ""
+    synthetic: bool = False

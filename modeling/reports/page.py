@@ -51,6 +51,7 @@ def write_page(
             rows = [[*block.header, *marks], *([*row, *marks.values()] for row in block.rows)]
             _write_csv(folder / f"{exhibit.name}.csv", rows)
     page = _template().render(
+        stylesheet="page.css",
         folder=name,
         title=title,
         subtitle=subtitle,

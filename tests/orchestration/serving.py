@@ -12,6 +12,14 @@ import yaml
 from immunolake.simulate.series import simulate_series
 from tests.orchestration.command_line import write
 
+QUIET_BROWSER = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
 
 def until(condition, seconds=180):
     deadline = time.monotonic() + seconds

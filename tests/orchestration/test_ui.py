@@ -15,16 +15,17 @@ from immunolake.simulate.ehr import DESIGN, simulate_ehr
 from immunolake.warehouse.store.store import Store
 from tests.orchestration.command_line import IMMUNOLAKE, command, value, write
 from tests.orchestration.dagster_states import DAGSTERS_OWN_WARNINGS
-from tests.orchestration.serving import free_port, graphql, listening, running, until, write_settings
+from tests.orchestration.serving import (
+    QUIET_BROWSER,
+    free_port,
+    graphql,
+    listening,
+    running,
+    until,
+    write_settings,
+)
 
 pytestmark = [pytest.mark.slow, DAGSTERS_OWN_WARNINGS]
-QUIET_BROWSER = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 SOURCES = {"omop": "data/omop"}
 MODEL = "models/pain/coxph"
 NODE = "?view=lineage&lineageScope=upstream&lineageDepth=1"  # a larger graph draws only the nodes in view

@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 
 from immunolake.warehouse import sql
-from immunolake.warehouse.store import catalogue, disk
+from immunolake.warehouse.store import catalogue, disk, report_index
 from immunolake.warehouse.store.fingerprint import file_digest, written
 from immunolake.warehouse.store.store import State, Store
 from immunolake.warehouse.store.version import Version
@@ -64,7 +64,7 @@ def hand_over(store: Store, state: State, published: Sequence[Version]) -> list[
     if not (has_warehouse(store, state) and _is_sound(store)):
         digest, notices = _hand_over_warehouse(store, state, published, record.get("digest"))
         record |= {"catalogue": state.catalogue, "digest": digest, "written": written(store.root / WAREHOUSE)}
-    record["files"] = _hand_over_reports(store, published, record.get("files"))
+    record["files"] = _hand_over_reports(store, state, published, record.get("files"))
     disk.write_json(store.home / _RECORD, record)
     return notices
 
@@ -89,7 +89,9 @@ def _hand_over_warehouse(
     return digest, notices
 
 
-def _hand_over_reports(store: Store, published: Sequence[Version], before: Handed | None) -> Handed:
+def _hand_over_reports(
+    store: Store, state: State, published: Sequence[Version], before: Handed | None
+) -> Handed:
     handed: Handed = {}
     for version in published:
         sources = [path for path in (version.directory / "reports").rglob("*") if path.is_file()]
@@ -99,9 +101,23 @@ def _hand_over_reports(store: Store, published: Sequence[Version], before: Hande
             if whole and (before or {}).get(name) != [version.id, *written(store.root / name)]:
                 disk.copy(source, store.root / name)
             handed[name] = [version.id if whole else "", *written(store.root / name)]
+    if report_index.PATH not in handed:  # a study named `index` keeps its page
+        handed |= _hand_over_index(store, report_index.render(published, state.pinned), before or {})
     if before is None or before.keys() - handed.keys():
         _remove_earlier(store, handed)
     return handed
+
+
+def _hand_over_index(store: Store, page: str | None, before: Handed) -> Handed:
+    path = store.root / report_index.PATH
+    if page is None:
+        if report_index.PATH in before:
+            path.unlink(missing_ok=True)
+        return {}
+    if not path.is_file() or path.read_bytes() != page.encode():
+        with disk.replacing(path) as draft:
+            draft.write_bytes(page.encode())
+    return {report_index.PATH: ["", *written(path)]}
 
 
 def _remove_earlier(store: Store, handed: Handed) -> None:
@@ -113,7 +129,8 @@ def _remove_earlier(store: Store, handed: Handed) -> None:
             if name not in handed and copy.is_file() and filecmp.cmp(source, copy, shallow=False):
                 copy.unlink()
                 with suppress(OSError):  # it is not empty
-                    copy.parent.rmdir()
+                    for emptied in Path(name).parents[:-2]:
+                        (store.root / emptied).rmdir()
 
 
 def _log(database: Path) -> Path:

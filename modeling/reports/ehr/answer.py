@@ -7,7 +7,7 @@ import polars as pl
 
 from immunolake.modeling.ehr.tables import COMPARISONS, VALIDATION_DRIFT
 from immunolake.modeling.reports.blocks import Block, Chart, Grid, Points, Section, Summary
-from immunolake.modeling.reports.ehr import genetics, survival
+from immunolake.modeling.reports.ehr import genetics, odds_ratios, survival
 from immunolake.modeling.reports.ehr.cohort import counted
 from immunolake.modeling.reports.ehr.evaluations import Evaluation
 from immunolake.modeling.reports.ehr.explanation import Effects
@@ -145,7 +145,11 @@ def _genotype_gains(published: Published, evaluated: Sequence[Evaluation]) -> It
 
 def _raisers(published: Published, explained: Sequence[Effects]) -> Iterator[str]:
     headline = next((each for each in explained if each.about["role"] == "headline"), None)
-    if raising := headline.raising() if headline else survival.raising(published):
+    if (
+        raising := headline.raising()
+        if headline
+        else odds_ratios.raising(published) or survival.raising(published)
+    ):
         yield f"A higher predicted risk went most with: {'; '.join(raising[:MOST_NAMED])}."
 
 

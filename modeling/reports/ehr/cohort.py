@@ -70,8 +70,7 @@ def _baseline(published: Published) -> Grid:
     ranked = published.rows(SIGNATURES).join(headlines, on="model").sort("rank", "model")
     basic = dictionary.filter(source="demographics")["feature"].to_list()
     others = ranked.join(dictionary.filter(pl.col("source") != "demographics"), on="feature", how="semi")
-    chosen = nameable(published, basic, len(basic))
-    chosen += nameable(published, distinct(others["feature"]), LEADING_FEATURES)
+    chosen = basic + nameable(published, distinct(others["feature"]), LEADING_FEATURES)
     cohort = published.cohort
 
     def groups(values: pl.Series) -> list[pl.DataFrame]:

@@ -64,8 +64,10 @@ def _metric_grids(models: Sequence[Evaluation]) -> list[Block]:
         "With 95% intervals. AUPRC is the area under the precision-recall curve. The Brier score is the mean "
         "squared error of the risks. Well calibrated risks have a slope of 1 and an intercept of 0. From the "
         "threshold up, someone is called a case: sensitivity is the share of cases who are called, specificity "
-        "the share of the others who are not, and PPV the share of those called who are cases. The threshold is "
-        "the final model's; each fold tuned its own."
+        "the share of the others who are not, and PPV the share of those called who are cases."
+    )
+    note += (
+        " The threshold is the final model's; each fold tuned its own." if models[0].name == NESTED else ""
     )
     return [
         Grid(f"Performance {_where(models[0])}", ["Measure", *(each.model for each in models)], rows, note)

@@ -11,10 +11,9 @@ from immunolake.modeling.ehr.tables import FAR_VALUE, HAZARD_RATIOS, MODELS, WIL
 from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section, text_first
 from immunolake.modeling.reports.ehr.binned import near_multiples, running_people
 from immunolake.modeling.reports.ehr.evaluations import READS
-from immunolake.modeling.reports.ehr.names import answer, feature_names
+from immunolake.modeling.reports.ehr.names import with_names
 from immunolake.modeling.reports.figures import plots
 from immunolake.modeling.reports.figures.canvas import log_x
-from immunolake.modeling.reports.figures.labels import fit
 from immunolake.modeling.reports.published import Published, distinct
 from immunolake.modeling.reports.wording import NESTED, p_value, significant
 from immunolake.modeling.tables import PREDICTIONS
@@ -55,7 +54,7 @@ def _observed_risk(people: pl.DataFrame, days: np.ndarray) -> np.ndarray:
 def raising(published: Published) -> list[str]:
     """The terms of a headline model that clearly raise the hazard, the clearest first."""
     return [
-        f"higher {term['plain']}" if term["sd"] else term["plain"]
+        term["raised"]
         for about in published.rows(MODELS, role="headline").to_dicts()
         for term in _terms(published, about)
         if term["ci_low"] > 1 and (term["q_value"] or 0) < 0.05 and not term["term"].endswith("(missing)")
@@ -67,17 +66,11 @@ def _terms(published: Published, about: dict[str, Any]) -> list[dict[str, Any]]:
     fitted = published.rows(HAZARD_RATIOS, model=about["model"]).drop_nulls(
         ["hazard_ratio", "ci_low", "ci_high"]
     )
-    terms = [row for row in fitted.sort("p_value", "term").to_dicts() if _shareable(row, about)]
-    names = feature_names(published, fitted["feature"])
+    terms = with_names(
+        published, [row for row in fitted.sort("p_value", "term").to_dicts() if _shareable(row, about)]
+    )
     for row in terms:
-        name, rest = names[row["feature"]], row["term"].removeprefix(row["feature"])
-        row["subject"] = name
-        row["plain"] = f"{name}: {answer(rest[1:])}" if rest.startswith("=") else name + rest
-        against = answer((row["contrast"] or "").removeprefix("against "))
-        row["name"] = row["plain"] + (
-            ", per SD" if row["sd"] else f" vs {against}" if rest[:1] == "=" else ""
-        )
-        row["name"] += ("*" if row["approximate"] else "") + ("\N{DAGGER}" if _has_outliers(row) else "")
+        row["marks"] = ("*" if row["approximate"] else "") + ("\N{DAGGER}" if _has_outliers(row) else "")
         logs = np.log10(np.clip([row["hazard_ratio"], row["ci_low"], row["ci_high"]], 1e-300, 1e300))
         row["ends"] = 10 ** np.clip(logs * (row["sd"] or 1), -3, 3)
         row["ratio"] = "{:.2f} ({:.2f}\N{EN DASH}{:.2f})".format(*row["ends"])
@@ -92,7 +85,7 @@ def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block
     clear = [row for row in terms if row["p_value"] < 0.05][:LEADING]
     drawn = sorted(clear or terms[:5], key=lambda row: -row["ends"][0])
     ends = np.array([[significant(end, 3) for end in row["ends"]] for row in drawn])
-    names = [row["name"].replace(row["subject"], fit(row["subject"], 150), 1) for row in drawn]
+    names = [row["label"] + row["marks"] for row in drawn]
     ratios = [row["ratio"] for row in drawn]
     axes = plots.forest(names, ends, ratios, "Hazard ratio (95% CI)", null=1)
     log_x(axes, 4)
@@ -108,7 +101,7 @@ def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block
     yield Chart(f"hazard_ratios_{model}", f"Hazard ratios in {model}", caption, axes, keys)
     rows = [
         [
-            row["name"],
+            row["name"] + row["marks"],
             "Raises the risk"
             if row["ci_low"] > 1
             else "Lowers the risk"

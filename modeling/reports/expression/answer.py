@@ -110,7 +110,7 @@ def not_run(published: Published) -> Points:
         for key, (what, example) in OPTIONAL.items()
         if key not in published.interpretation.asked
     ]
-    return Points("Analyses that were not asked for", off)
+    return Points("", off)
 
 
 def _people(published: Published) -> str:

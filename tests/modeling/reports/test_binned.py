@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from immunolake.modeling.reports.ehr.binned import binned, safe_rate
+from immunolake.modeling.reports.ehr.binned import binned, design_effect, safe_rate
 
 
 def people(seed, count, intercept=-1.5, slope=1.2):
@@ -56,3 +58,19 @@ def test_an_interval_is_wider_where_few_people_stand_for_many():
     uneven = binned(case, risk, np.where(np.arange(4000) % 10, 1.0, 11.0), most=4).observed()
     kish = (0.9 + 0.1 * 11**2) / 2**2
     assert np.mean((uneven[2] - uneven[1]) / (even[2] - even[1])) == pytest.approx(kish**0.5, rel=0.1)
+
+
+def test_no_step_of_a_curve_is_the_many_entries_of_few_people():
+    """Five people have the 200 highest risks. Everyone else enters once."""
+    person = np.r_[np.arange(200) % 5, np.arange(5, 1005)]
+    risk, case = np.linspace(0.9, 0.01, len(person)), np.arange(len(person)) % 2 == 0
+    bins = binned(case, risk, np.ones(len(person)), most=40, person=person)
+    assert len(bins.thresholds) > 5
+    for high, low in pairwise(bins.thresholds):
+        assert len(set(person[case & (risk < high) & (risk >= low)])) > 20
+
+
+def test_entering_three_times_triples_the_design_effect():
+    part = np.arange(300) < 90
+    assert design_effect(part, np.ones(300)) == 1
+    assert design_effect(part, np.ones(300), np.arange(300) // 3) == 3

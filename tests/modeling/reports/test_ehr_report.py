@@ -10,6 +10,7 @@ from immunolake.assets.reports import report_step
 from immunolake.assets.results import results_step
 from immunolake.modeling.ehr.settings import EhrModels
 from immunolake.simulate.ehr import DESIGN, simulate_ehr
+from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.features.settings import EhrDesign
 from immunolake.warehouse.omop.settings import OmopSource
 from immunolake.warehouse.store.runner import run_steps
@@ -21,7 +22,7 @@ RARE_RACE, RARE_CONDITION, CRP, CREATININE = 8657, 99_000_001, "3020460", "30167
 COUNT = re.compile(r"0|≤20|~(\d{1,3}(,\d{3})*)|\N{EN DASH}")
 
 
-def reported(root, people):
+def reported(root, people, cohort=None, models=("xgboost", "coxph")):
     """A synthetic study with ids that no other number resembles, a race of seven, a rare flag, and markup."""
     truth = simulate_ehr(root / "omop", people=people, seed=1, case_share=0.25, labs=6, lab_rows=12).people
     flagged = (
@@ -59,8 +60,12 @@ def reported(root, people):
         "demographics": ["race"],
         "conditions": DESIGN["features"]["conditions"] | {"seldom": [RARE_CONDITION]},
     }
-    design = EhrDesign.model_validate(DESIGN | {"features": DESIGN["features"] | more})
-    options = EhrModels.model_validate({"folds": 3, "xgboost": {"completeness": [0.4], "depths": [2]}})
+    design = EhrDesign.model_validate(
+        {"cohort": DESIGN["cohort"] | (cohort or {}), "features": DESIGN["features"] | more}
+    )
+    options = EhrModels.model_validate(
+        {"models": models, "folds": 3, "xgboost": {"completeness": [0.4], "depths": [2]}}
+    )
     models = ehr_model_steps(root, "pain", options, None)
     steps = [
         omop_step(root, OmopSource(path="omop")),
@@ -82,7 +87,14 @@ def tiny(tmp_path_factory, misplaced_labels):
     return reported(tmp_path_factory.mktemp("tiny"), 90)
 
 
-@pytest.fixture(params=["study", "tiny"])
+@pytest.fixture(scope="module")
+def repeated(tmp_path_factory, misplaced_labels):
+    """The lasso alone, on every visit."""
+    visits = {"index": {"domain": "visit", "concepts": [9202]}, "entries": "all"}
+    return reported(tmp_path_factory.mktemp("repeated"), 600, visits, ["lasso"])
+
+
+@pytest.fixture(params=["study", "tiny", "repeated"])
 def either(request):
     return request.getfixturevalue(request.param)
 
@@ -124,7 +136,7 @@ def test_every_figure_is_drawn_saved_and_marked(study):
 
 def test_it_holds_no_person_id(either):
     store, _, _, page = either
-    texts = [page.text, *(path.read_text() for path in (store.root / "reports/pain").glob("*.svg"))]
+    texts = [page.text, *(path.read_text() for path in (store.root / "reports/pain").rglob("*.[cs][sv][vg]"))]
     assert not any(re.search(r"76543\d{5}|7,654,3", text) for text in texts)
 
 
@@ -140,7 +152,9 @@ def test_a_flag_of_few_people_is_not_named_though_the_model_uses_it(study):
 
 def test_it_holds_no_small_or_exact_count(either):
     page = either[-1]
-    counts = page.column("People", "Cases", "People called", "Breaking it", "Checked")
+    counts = page.column(
+        "People", "Cases", "People called", "Entries", "Entries called", "Breaking it", "Checked"
+    )
     (baseline,) = (table for table in page.tables if "With the outcome" in table[0])
     counts += [
         cell.split(" (")[0] for row in baseline[1:] for cell in row[1:] if "%" in cell or row[0] == "People"
@@ -148,11 +162,9 @@ def test_it_holds_no_small_or_exact_count(either):
     counts += [
         cell for table in page.tables if table[0][0] == "Risk group" for row in table[1:] for cell in row[1:]
     ]
-    nouns = (
-        "people|persons?|patients?|cases?|controls?|rows?|records?|events?|labelled|left out|with the outcome"
-    )
+    nouns = "entries|people|persons?|patients?|cases?|controls?|rows?|records?|events?|labelled|left out"
     counts += re.findall(rf"(?<![\w.,])([~≤]?\d[\d,]*) (?:of \S+ )?(?:{nouns})\b", page.text)
-    assert len(counts) > 50
+    assert len(counts) > 30
     for count in counts:
         match = COUNT.fullmatch(count)
         assert match, count
@@ -198,8 +210,40 @@ def test_markup_in_a_concept_name_is_text(study):
     )
 
 
-def test_no_label_is_clipped_or_covered(study, tiny, misplaced_labels):
+def test_no_label_is_clipped_or_covered(study, tiny, repeated, misplaced_labels):
     assert misplaced_labels == []
+
+
+def test_entries_are_not_called_people(repeated):
+    store, _, _, page = repeated
+    with store.connect() as db:
+        [(entries, people)] = db.sql(
+            "SELECT count(*), count(DISTINCT person_id) FROM cohorts.pain"
+        ).fetchall()
+    assert entries > 1.5 * people
+    assert f"In the cohort: {safe_count(entries)} entries of {safe_count(people)} people" in page.text
+
+
+def test_the_lasso_alone_has_its_terms_with_directions(repeated):
+    store, _, _, page = repeated
+    with store.connect() as db:
+        [(ratio,)] = db.sql("SELECT odds_ratio ** sd FROM results.odds_ratios WHERE term = 'age'").fetchall()
+    (terms,) = (table for table in page.tables if table[0] == ["Term", "Direction", "Odds ratio"])
+    assert ["Age, per SD", "Lowers the risk", f"{ratio:.2f}"] in terms
+    assert "Odds ratios in lasso" in page.figures
+    assert "Seldom" not in page.text
+
+
+def test_the_checklist_is_filled_from_what_ran_and_leaves_the_rest(study):
+    store, _, _, page = study
+    ((_, *rows),) = Page(store.root / "reports/pain/tripod.html").tables
+    items = {item: (filled, left) for item, _, filled, left in rows}
+    assert {int(item.rstrip("abcdefg")) for item in items} == set(range(1, 28))
+    assert all(filled or left for filled, left in items.values())
+    assert items["17"] == ("", "All of it.")
+    assert "3-fold nested cross-validation" in items["12a"][0]
+    assert items["16"][0] == "No other data tested the models."
+    assert f"{items['20a'][0].removeprefix('See ').split(',')[0]}. Cohort flow." in page.text
 
 
 def test_it_is_redrawn_without_retraining(study):
