@@ -63,6 +63,7 @@ class Page(HTMLParser):
 def misplaced(figure):
     """The labels of a drawn figure that leave it or cover another, by Matplotlib's own measure."""
     renderer, page = FigureCanvasAgg(figure).get_renderer(), figure.bbox
+    figure.draw_without_rendering()
     texts = [*figure.texts, *(text for legend in figure.legends for text in legend.get_texts())]
     for axes in figure.axes:
         texts += [axes.title, *axes.texts]

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from tests.warehouse.store.toy import toy_steps
+from tests.warehouse.store.toy_steps import toy_steps
 
 from immunolake.warehouse.errors import ImmunolakeError
 from immunolake.warehouse.store import history
