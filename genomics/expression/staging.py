@@ -147,7 +147,7 @@ def _methods(
     train = used.filter(role="train")
     scope = "every series" if design.genes == "shared" else "every training series"
     text = (
-        f"Before any was held out, there were {len(train)} samples of "
+        f"Training and any held-out split had {len(train)} samples of "
         f"{train['subject_group'].n_unique()} subjects from "
         f"{', '.join(design.training_series())}, and the {features:,} {design.features} that {scope} measures."
     )

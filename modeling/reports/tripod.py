@@ -33,7 +33,7 @@ def write_checklist(
     rows = []
     for number, item in items.items():
         filled = " ".join(filter(None, [answers.get(str(number)), _cited(exhibits, item.get("see", ()))]))
-        left = item.get("author", "") if filled else item.get("author", "All of it.")
+        left = item.get("author", "") if filled else "All of it."
         rows.append([number, item["asks"], filled, left])
     table = Grid(
         "TRIPOD+AI checklist", ["Item", "What to report", "From this run", "Left for the author"], rows

@@ -23,7 +23,6 @@
 9a: {asks: "How the candidate predictors were chosen", author: "Why these candidates."}
 9b:
   asks: What each predictor is, and how and when it was measured
-  see: [Direction of each, The terms of, "All ", The one]
   author: Any blinding of those who measured them.
 9c: {asks: "Who judged the predictors, if that took judgement"}
 10: {asks: "How the study came to its size", author: "Why that is enough, with any calculation."}

@@ -58,6 +58,17 @@ def how_well(metrics: pl.DataFrame, metric: str) -> str:
     )
 
 
+def time_unit(longest: float) -> tuple[str, float]:
+    """The unit for times of up to `longest` days, and its length in days."""
+    return ("years", 365.25) if longest > 2 * 366 else ("days", 1)
+
+
+def direction(ratio: float, *, clear: bool, of: str = "the risk") -> str:
+    """What an odds or hazard ratio says, and whether it is `clear` of chance."""
+    verb = "raise" if ratio > 1 else "lower"
+    return f"{capital(verb)}s {of}" if clear else f"May {verb} {of}"
+
+
 def capital(text: str) -> str:
     """With its first letter raised, and the others as they are."""
     return text[:1].upper() + text[1:]

@@ -48,11 +48,8 @@ def spelled_out(db: DuckDBPyConnection, events: Events) -> str:
 
     def listed(ids: Sequence[int]) -> str:
         text = "; ".join(f"{concepts[n]} ({n})" if n in concepts else f"concept {n}" for n in ids)
-        return (
-            f"{text}; each with the concepts below it"
-            if events.descendants and ids[1:]
-            else (f"{text}, with the concepts below it" if events.descendants else text)
-        )
+        below = "; each with the concepts below it" if ids[1:] else ", with the concepts below it"
+        return text + below if events.descendants else text
 
     if not (events.concepts or events.codes):
         return f"{named(db, events)}{f', but not {listed(events.exclude)}' if events.exclude else ''}."

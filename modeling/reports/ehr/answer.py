@@ -160,13 +160,13 @@ def _overview(evaluated: Sequence[Evaluation]) -> Iterator[Chart]:
         if each.name != PAPER and not each.too_few and figure(each.metrics, "auc", "ci_low") >= 0
         if each.name == NESTED or each.about["role"] == "headline"
     ]
-    if not shown:
+    if len(shown) < 2:
         return
     shown.sort(key=lambda each: (each.about["people"] != "all", each.about["trained_by"]))
     labels = list(map(_label, shown))
     ends = [[figure(each.metrics, "auc", end) for end in ("value", "ci_low", "ci_high")] for each in shown]
     axes = plots.forest(labels, np.round(ends, 2), [each.estimate("auc") for each in shown], "AUC", 0.5)
-    axes.set_xlim(right=1.01)
+    axes.set_xlim(min(0.47, np.min(ends) - 0.02), 1.01)
     caption = "With 95% intervals. The dotted line is chance."
     if any(each.about["role"] == "comparison" for each in shown):
         caption += " * In sequenced people only, so that these can be compared with each other."
@@ -197,8 +197,6 @@ def _limits(
             yield f"Some features of {who} differ from the training people's. Check their units and coding."
         if figure(each.metrics, "auc", "ci_low") <= 0.5:
             yield f"{who} is not shown to do better than chance."
-        elif round(figure(each.metrics, "auc"), 2) < 0.7:
-            yield f"{who} separates cases from others only weakly."
         if each.people_in(each.case) < ENOUGH_CASES:
             yield f"{who} was tested on few cases, so its figures are rough."
         low, high = (figure(each.metrics, "calibration_slope", end) for end in ("ci_low", "ci_high"))

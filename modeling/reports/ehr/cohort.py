@@ -10,7 +10,7 @@ from immunolake.modeling.reports.ehr import definition
 from immunolake.modeling.reports.ehr.names import answer, feature_names, nameable
 from immunolake.modeling.reports.figures.diagrams import Box, flow
 from immunolake.modeling.reports.published import Published, distinct
-from immunolake.modeling.reports.wording import NOTHING, capital, significant
+from immunolake.modeling.reports.wording import NOTHING, capital, significant, time_unit
 from immunolake.modeling.tables import SIGNATURES
 from immunolake.warehouse.cohorts.tables import ATTRITION
 from immunolake.warehouse.disclosure import SMALL, WITHHELD, is_small, safe_count, safe_share
@@ -80,7 +80,8 @@ def _baseline(published: Published) -> Grid:
     rows = [["People", *(safe_count(group["person_id"].n_unique()) for group in days)]]
     if published.unit == "entries":
         rows.append(["Entries", *(_count(group) for group in days)])
-    rows.append(["Follow-up, years", *map(_quartiles, groups(cohort["duration_days"] / 365.25))])
+    unit, length = time_unit(cohort["duration_days"].to_numpy().max())
+    rows.append([f"Follow-up, {unit}", *map(_quartiles, groups(cohort["duration_days"] / length))])
     for feature, name in feature_names(published, chosen).items():
         about = dictionary.row(by_predicate=pl.col("feature") == feature, named=True)
         rows += _feature_rows(name, about, groups(published.features[feature]))

@@ -15,7 +15,7 @@ from immunolake.modeling.reports.figures import plots
 from immunolake.modeling.reports.figures.canvas import GREY, PALE, colour, new_axes
 from immunolake.modeling.reports.figures.labels import fit
 from immunolake.modeling.reports.published import Published
-from immunolake.modeling.reports.wording import listing, number, p_value
+from immunolake.modeling.reports.wording import direction, listing, number, p_value
 from immunolake.warehouse.disclosure import SMALL
 from immunolake.warehouse.feature_tables import FEATURES
 
@@ -74,14 +74,8 @@ def _with_ratios(sites: pl.DataFrame, prefix: str) -> pl.DataFrame:
 
 
 def _direction(site: dict[str, Any], prefix: str) -> str:
-    if site[f"{prefix}ci_low"] <= 1 <= site[f"{prefix}ci_high"]:
-        return "Unclear"
-    ways = (
-        ("Lowers the odds ratio", "Raises the odds ratio")
-        if prefix
-        else ("Lowers the risk", "Raises the risk")
-    )
-    return ways[site[f"{prefix}odds_ratio"] > 1]
+    clear = site[f"{prefix}q_value"] < FDR
+    return direction(site[f"{prefix}odds_ratio"], clear=clear, of="the odds ratio" if prefix else "the risk")
 
 
 def _blocks(published: Published, facts: AssociationFacts) -> Iterator[Block]:

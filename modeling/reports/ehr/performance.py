@@ -181,7 +181,8 @@ def _completeness_grid(published: Published, evaluation: str) -> Grid:
             safe_rate(row["ppv"], row["tp"], row["fp"]),
         ]
         for row in table.sort("model", "completeness", "threshold").to_dicts()
-        if published.unit == "people"  # its counts of entries do not tell how few people they stand for
+        if row["labs"]
+        and published.unit == "people"  # its counts of entries do not tell how few people they stand for
         and not is_small(row["tp"] + row["fn"])
         and not is_small(row["tn"] + row["fp"])
     ]

@@ -15,7 +15,7 @@ from immunolake.modeling.reports.ehr.names import with_names
 from immunolake.modeling.reports.figures import plots
 from immunolake.modeling.reports.figures.canvas import log_x
 from immunolake.modeling.reports.published import Published, distinct
-from immunolake.modeling.reports.wording import NESTED, p_value, significant
+from immunolake.modeling.reports.wording import NESTED, capital, direction, p_value, significant, time_unit
 from immunolake.modeling.tables import PREDICTIONS
 from immunolake.modeling.validation.survival import aalen_johansen, follow_up
 from immunolake.warehouse.cohorts.names import span
@@ -57,7 +57,7 @@ def raising(published: Published) -> list[str]:
         term["raised"]
         for about in published.rows(MODELS, role="headline").to_dicts()
         for term in _terms(published, about)
-        if term["ci_low"] > 1 and (term["q_value"] or 0) < 0.05 and not term["term"].endswith("(missing)")
+        if term["hazard_ratio"] > 1 and _is_clear(term) and not term["term"].endswith("(missing)")
     ]
 
 
@@ -102,19 +102,20 @@ def _ratio_blocks(published: Published, about: dict[str, Any]) -> Iterator[Block
     rows = [
         [
             row["name"] + row["marks"],
-            "Raises the risk"
-            if row["ci_low"] > 1
-            else "Lowers the risk"
-            if row["ci_high"] < 1
-            else "Unclear",
+            direction(row["hazard_ratio"], clear=_is_clear(row)),
             row["ratio"],
             *(p_value(row[test]) for test in ("p_value", "q_value", "ph_p_value")),
         ]
         for row in terms
     ]
     header = ["Term", "Direction", "Hazard ratio (95% CI)", "p", "FDR", "p of proportional hazards"]
-    note = f"Terms that rest on few people or few cases are left out. SD is standard deviation.{star}"
+    note = "Terms that rest on few people or few cases are left out. SD is standard deviation. "
+    note += f"A direction is uncertain where the false discovery rate (FDR) is 0.05 or more.{star}"
     yield Grid(f"All hazard ratios in {model}", header, rows, note, supplementary=True)
+
+
+def _is_clear(term: dict[str, Any]) -> bool:
+    return (term["p_value"] if term.get("q_value") is None else term["q_value"]) < 0.05
 
 
 def _has_outliers(term: dict[str, Any]) -> bool:
@@ -147,10 +148,10 @@ def _curve_blocks(published: Published, model: str) -> Iterator[Block]:
     days = np.unique(
         np.linspace(0, longest if shared else significant(longest), DAY_STEPS + 1).round().astype(int)
     )
-    unit, length = ("Years", 365.25) if days[-1] > 2 * 366 else ("Days", 1)
+    unit, length = time_unit(days[-1])
     shared_curves = {name: curve for name, group in groups.items() if (curve := _shared_curve(group, days))}
     axes = plots.lines({name: (x / length, y) for name, (x, y) in shared_curves.items()}, marked=True)
-    axes.set(xlabel=f"{unit} after the index date", xlim=(0, days[-1] / length * 1.02))
+    axes.set(xlabel=f"{capital(unit)} after the index date", xlim=(0, days[-1] / length * 1.02))
     axes.set(ylabel="Share with the outcome", ylim=(0, None))
     caption = (
         f"The Aalen-Johansen estimate, by the held-out risk from {model}. Points are far enough "
@@ -158,7 +159,7 @@ def _curve_blocks(published: Published, model: str) -> Iterator[Block]:
     )
     yield Chart(f"incidence_{model}", "Cumulative incidence by risk group", caption, axes)
     years = range(0, days[-1] + 1, 365 * math.ceil(days[-1] / 365 / 6) or 1)
-    marks = years if unit == "Years" else np.unique(days[np.linspace(0, len(days) - 1, 6).astype(int)])
+    marks = years if unit == "years" else np.unique(days[np.linspace(0, len(days) - 1, 6).astype(int)])
     rows = [[name, *(safe_count(_at_risk(group, day)) for day in marks)] for name, group in groups.items()]
     header = ["Risk group", *(f"After {span(int(day))}" if day else "At the start" for day in marks)]
     yield Grid("People at risk", header, rows, f"By the held-out risk from {model}.")

@@ -53,9 +53,10 @@ def summary(published: Published) -> Summary:
     performance = {model: list(_performance(published, model)) for model in models}
     findings = [each for model in models for each in (*performance[model], _signature(published, model))]
     findings += [_score_paragraph(published, score, models) for score in scores]
+    task = f"{listing([*others, reference])} apart" if others[1:] else f"{others[0]} from {reference}"
     return Summary(
-        title=f"Telling {listing(others)} from {reference} by {measured}",
-        question=f"Can {measured} tell {listing(others)} from {reference}, and by which {published.measured}s?",
+        title=f"Telling {task} by {measured}",
+        question=f"Can {measured} tell {task}, and by which {published.measured}s?",
         people=_people(published),
         findings=findings,
         headline=" ".join(next(iter(performance.values()), findings)[:3]),
@@ -148,16 +149,17 @@ def _performance(published: Published, model: str) -> Iterator[str]:
 
 
 def _signature(published: Published, model: str) -> str:
-    other = published.design.classes[1]
+    _, other, *more = published.design.classes
     genes = changes(published, model, other)
+    size = f"The signature of {model} has {len(genes):,} {published.measured}{'' if len(genes) == 1 else 's'}"
     sides = {"higher": genes.filter(pl.col("log_fc") > 0), "lower": genes.filter(pl.col("log_fc") < 0)}
     ways = [
         f"{len(own):,} {way} in {other} ({listing(own['feature'].to_list(), most=4)})"
         for way, own in sides.items()
-        if len(own)
+        if len(own) and not more
     ]
-    size = f"{len(genes):,} {published.measured}{'' if len(genes) == 1 else 's'}"
-    return f"The signature of {model} has {size}{': ' if ways else ''}{listing(ways)}."
+    named = listing(ways) or listing(genes["feature"].to_list(), most=6)
+    return f"{size}: {named}." if named else f"{size}."
 
 
 def _score_paragraph(published: Published, score: str, models: list[str]) -> str:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 
 from immunolake.genomics.interpretation.tables import DIFFERENTIAL_EXPRESSION
 from immunolake.modeling.reports.blocks import Block, Chart, Grid, Section, text_first
@@ -40,11 +42,9 @@ def section(published: Published) -> Section:
     if followed:
         facts = published.interpretation
         which = (
-            "leading genes only, as many as top_genes asks for"
-            if facts.chosen
-            else "genes that the study names"
+            "the leading genes, whose number top_genes sets" if facts.chosen else "the genes that were named"
         )
-        opening = f"The figures below follow the {which}: {listing(facts.genes, most=30)}."
+        opening = f"The figures below follow only {which}: {listing(facts.genes, most=30)}."
         followed.append(opening + (CHOSEN if facts.chosen else ""))
     return Section(f"Signature {published.measured}s", [*whole, *text_first(followed)])
 
@@ -54,32 +54,43 @@ def _whole(published: Published, model: str) -> Iterator[Block]:
     tests = {other: changes(published, model, other) for other in others}
     first, change = tests[others[0]], change_name(published)
     shares = dict(published.rows(STABILITY, model=model)["feature", "share"].rows())
-    columns: dict[str, list[object]] = {
-        "Rank": first["rank"].to_list(),
-        capital(unit): first["feature"].to_list(),
-    }
-    for other, rows in tests.items():
-        columns[f"In {other}"] = [_direction(each) for each in rows["log_fc"]]
-        columns[f"{other}: {change}" if others[1:] else change] = [signed(each) for each in rows["log_fc"]]
-    if not others[1:]:
+    columns = {capital(unit): first["feature"].to_list()}
+    note = f"The most important come first. Directions are against {reference}, for each {unit} alone, "
+    note += f"in {described_samples(published)}."
+    if len(others) == 1:
+        columns[f"In {others[0]}"] = [_direction(each) for each in first["log_fc"]]
+        columns[change] = [signed(each) for each in first["log_fc"]]
         columns["FDR"] = [p_value(each) for each in first["fdr"]]
+    else:
+        fdr = published.interpretation.fdr
+        note += f" In brackets: {change}. A direction is unclear where its FDR is {fdr:g} or more."
+        for other, rows in tests.items():
+            columns[f"In {other}"] = [
+                f"{_direction(each) if own is not None and own < fdr else 'Unclear'} ({signed(each)})"
+                for each, own in rows["log_fc", "fdr"].rows()
+            ]
     columns["Importance"] = [number(each) for each in first["importance"]]
     columns["Folds that chose it"] = [
         f"{shares.get(feature, 0):.0%}" if shares else NOTHING for feature in first["feature"]
     ]
-    note = (
-        f"Directions are against {reference}, for each {unit} alone, in {described_samples(published)}. "
-        "Importance is on the model's own scale."
-    )
     title = f"All {len(first):,} {unit}s of {model}" if len(first) > 1 else f"The one {unit} of {model}"
     yield Grid(title, list(columns), list(zip(*columns.values(), strict=True)), note)
-    drawn = first.drop_nulls("log_fc").head(MOST_BARS)
-    if len(drawn):
-        sides = (f"Lower in {others[0]}", f"Higher in {others[0]}")
-        axes = plots.signed_bars(drawn["feature"].to_list(), drawn["log_fc"], change, sides)
-        which = f"The first {len(drawn)} of {len(first):,}" if len(drawn) < len(first) else "All of them"
-        caption = f"{which}, the most important first, in {others[0]} against {reference}."
-        yield Chart(f"signature_{model}", f"The {unit}s of {model}", caption, axes)
+    if first["log_fc"].count():
+        which = f"The first {MOST_BARS} of {len(first):,}" if len(first) > MOST_BARS else "All of them"
+        caption = f"{which}, the most important first, against {reference}."
+        yield Chart(f"signature_{model}", f"The {unit}s of {model}", caption, _drawn(tests, change))
+
+
+def _drawn(tests: dict[str, pl.DataFrame], change: str) -> Axes:
+    """Bars for one class, and a column of colours for each of several."""
+    (other, first), *more = tests.items()
+    features = first["feature"][:MOST_BARS].to_list()
+    values = np.column_stack([rows["log_fc"][:MOST_BARS].to_numpy() for rows in tests.values()])
+    if not more:
+        sides = (f"Lower in {other}", f"Higher in {other}")
+        return plots.signed_bars(features, np.nan_to_num(values[:, 0]), change, sides)
+    reach = np.abs(np.nan_to_num(values)).max() or 1
+    return plots.matrix(features, list(tests), values, (change, -reach, reach))
 
 
 def _direction(change: float | None) -> str:

@@ -151,8 +151,8 @@ def test_the_whole_signature_has_directions_and_held_out_samples_are_not_trainin
         gene
         for (gene,) in rows(store, "SELECT feature FROM results.signatures WHERE study = 'sle' ORDER BY rank")
     ]
-    assert [row[1] for row in listed] == genes and len(genes) > 10
-    for _, gene, direction, *_ in listed:
+    assert [row[0] for row in listed] == genes and len(genes) > 10
+    for gene, direction, *_ in listed:
         if gene.startswith("SYN-IFN"):
             assert direction == ("Higher" if int(gene.removeprefix("SYN-IFN")) % 3 else "Lower")
     assert re.search(
