@@ -48,7 +48,10 @@ def write_page(
     marks = {"Data": SYNTHETIC} if synthetic else {}
     for block, exhibit in exhibits.items():
         if isinstance(block, Grid):
-            rows = [[*block.header, *marks], *([*row, *marks.values()] for row in block.rows)]
+            rows: list[list[object]] = [
+                [*block.header, *marks],
+                *([*row, *marks.values()] for row in block.rows),
+            ]
             _write_csv(folder / f"{exhibit.name}.csv", rows)
     page = _template().render(
         stylesheet="page.css",

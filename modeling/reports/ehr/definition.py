@@ -65,9 +65,9 @@ def parts(published: Published) -> dict[str, str]:
             f"{events(f'exclude.{name}', exclusion)} It counts {since} up to {until}."
         )
     found["Outcome"] = events("outcome", rules.outcome) + _confirmation(rules)
-    start, end = rules.risk_days
-    last = "the end of observation" if end is None else f"day {end:,}"
-    found["Time at risk"] = f"{capital(window(rules))}: from day {start:,} after the index date to {last}."
+    opens, closes = rules.risk_days
+    last = "the end of observation" if closes is None else f"day {closes:,}"
+    found["Time at risk"] = f"{capital(window(rules))}: from day {opens:,} after the index date to {last}."
     found["No outcome"] = (
         f"Observed for at least {span(rules.follow_up_days)} without it, or died first. The status of anyone "
         "followed for less is unknown, and their time is censored."

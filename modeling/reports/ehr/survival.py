@@ -180,7 +180,8 @@ def _risk_groups(people: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 
 def _shared_curve(group: pl.DataFrame, days: np.ndarray) -> tuple[np.ndarray, list[float]] | None:
-    when, who = group.filter(event=1).sort("duration_days")["duration_days", "person_id"].to_numpy().T
+    cases = group.filter(event=1).sort("duration_days")
+    when, who = cases["duration_days"].to_numpy(), cases["person_id"].to_numpy()
     events = np.searchsorted(when, days, side="right")
     people = running_people(np.searchsorted(days, when), who, len(days))
     points = near_multiples(events, CURVE_POINTS)

@@ -160,9 +160,9 @@ def matrix(
                 dark = np.mean(cells.to_rgba(values[row, column])[:3]) < 0.5
                 style: Style = {"color": "white" if dark else INK, "in_layout": False}
                 axes.text(column, row, text, ha="center", va="center", **style)
-    body, bar = axes.figure.add_gridspec(2, height_ratios=[pitch * len(rows), BAR_HEIGHT])
-    axes.set_subplotspec(body)
-    colour_bar(cells, axes.figure.add_subplot(bar), title)
+    places = axes.figure.add_gridspec(2, height_ratios=[pitch * len(rows), BAR_HEIGHT])
+    axes.set_subplotspec(places[0])
+    colour_bar(cells, axes.figure.add_subplot(places[1]), title)
     return axes
 
 

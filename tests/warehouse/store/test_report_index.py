@@ -1,13 +1,13 @@
 from dataclasses import replace
 
 import pytest
-from tests.warehouse.store.toy_steps import toy_steps
 
 from immunolake.warehouse.errors import ImmunolakeError
 from immunolake.warehouse.store import history
 from immunolake.warehouse.store.release import refresh, retire
 from immunolake.warehouse.store.runner import run_steps
 from immunolake.warehouse.store.step import Step
+from tests.warehouse.store.toy_steps import toy_steps
 
 
 def run(store, count, *, drawn=True):
