@@ -89,7 +89,9 @@ def fill_values(
 
 def _parts(db: DuckDBPyConnection, head: str, query: Query) -> Iterator[str]:
     """Queries for a group's values, each of which is run before the next is asked for."""
-    if callable(query):  # a user's SQL may compare people, so it is never split
+    if callable(
+        query
+    ):  # a user's SQL is confined in a database of its own, and so is never sent to a cluster
         yield from map(_typed, query(f"{head} FROM asked"))
     elif isinstance(query, str) or shards.are_used(db):
         yield shards.by_person(db, f"{head} {_typed(_whole(query))}")
