@@ -105,7 +105,7 @@ def _feature_rows(name: str, about: dict[str, str], groups: list[pl.DataFrame]) 
         unit = f", {about['unit']}" if about["unit"] and about["unit"] not in name else ""
         yield [name + unit, *map(_quartiles, groups)]
     if everyone.filter(value.is_null())["person_id"].n_unique() > SMALL:
-        yield ["\N{EM SPACE}not recorded", *(_share(group, value.is_null()) for group in groups)]
+        yield [f"{name}: not recorded", *(_share(group, value.is_null()) for group in groups)]
 
 
 def _count(rows: pl.DataFrame) -> str:
