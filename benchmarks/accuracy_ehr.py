@@ -13,7 +13,7 @@ from immunolake.modeling.estimators.risk.codebook import describe, encode
 from immunolake.modeling.validation.folds import assign_folds, held_out
 from immunolake.modeling.validation.metrics import auc
 from immunolake.simulate.ehr import EhrTruth
-from immunolake.warehouse.features.load import load_features
+from immunolake.warehouse.features.load import load_values
 from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.store.runner import run_steps
 from immunolake.warehouse.store.store import Store
@@ -29,7 +29,7 @@ def _run(root: Path) -> dict[str, pl.DataFrame]:
     with store.connect() as db:
         found = {name: db.sql(f"FROM results.{name}").pl() for name in names}
         return found | {
-            "features": load_features(db, "axspa"),
+            "features": load_values(db, "axspa").frame(),
             "dictionary": db.sql("FROM meta.features").pl(),
         }
 

@@ -17,7 +17,7 @@ from immunolake.warehouse.errors import BlockedError, ConfigError
 from immunolake.warehouse.features import groups, past, pivot, staging
 from immunolake.warehouse.features.demographics import races
 from immunolake.warehouse.features.extraction import cohort_of, index_dates
-from immunolake.warehouse.features.load import load_features
+from immunolake.warehouse.features.load import load_values
 from immunolake.warehouse.features.meds import export_meds
 from immunolake.warehouse.features.settings import EhrDesign
 from immunolake.warehouse.features.spec import SpecFacts
@@ -68,7 +68,7 @@ def test_the_cohort_has_the_planted_cases(project):
 
 def test_the_features_give_back_the_planted_hazard(project):
     store, truth, _ = project
-    features = load_features(store.connect(), "back-pain").join(truth.people, "person_id")
+    features = load_values(store.connect(), "back-pain").frame().join(truth.people, "person_id")
     terms = [(*name.partition("=")[::2], effect) for name, effect in truth.log_hazard_ratios.items()]
     predictor = sum(
         effect * (pl.col(name) == level if level else pl.col(name)) for name, level, effect in terms
@@ -81,7 +81,7 @@ def test_the_features_give_back_the_planted_hazard(project):
 def test_scoring_and_sql_reproduce_the_stored_features(project):
     store, _, version = project
     db, spec = store.connect(), SpecFacts.of(version).spec
-    stored, cohort = load_features(db, "back-pain"), cohort_of(db, spec)
+    stored, cohort = load_values(db, "back-pain").frame(), cohort_of(db, spec)
     assert_frame_equal(cohort, db.sql('FROM cohorts."back-pain"').pl())
     assert cohort.join(index_dates(db, spec), ["person_id", "index_date"], "anti").is_empty()
     assert_frame_equal(frozen_features(db, spec, cohort, store.root, print).frame(), stored, check_exact=True)
@@ -94,7 +94,7 @@ def test_scoring_and_sql_reproduce_the_stored_features(project):
 
 def test_the_dictionary_and_the_lab_account_match_the_table(project):
     db = project[0].connect(project[2])
-    stored = load_features(db, "back-pain")
+    stored = load_values(db, "back-pain").frame()
     assert db.sql("SELECT feature FROM meta.features").pl()["feature"].to_list() == stored.columns[2:]
     assert db.sql(
         "SELECT source, aggregate, unit FROM meta.features WHERE feature = 'creatinine_3016723_mean'"
@@ -108,12 +108,14 @@ def test_a_table_written_in_many_blocks_is_the_same(project, monkeypatch):
     monkeypatch.setattr(pivot, "_CELLS_AT_ONCE", 10_000)
     run_study(project[0], "blocks", features=EVERYTHING)
     db = project[0].connect()
-    assert_frame_equal(load_features(db, "blocks"), load_features(db, "back-pain"), check_exact=True)
+    assert_frame_equal(
+        load_values(db, "blocks").frame(), load_values(db, "back-pain").frame(), check_exact=True
+    )
 
 
 def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):
     store = project[0]
-    wide = load_features(store.connect(), "back-pain")
+    wide = load_values(store.connect(), "back-pain").frame()
     for module in (staging, groups):
         monkeypatch.setattr(module, "WIDE_LIMIT", 10)
     with store.scratch() as other:
@@ -126,7 +128,7 @@ def test_a_long_table_loads_as_the_wide_one(project, monkeypatch):
             "category",
         ]
         db = other.connect()
-        assert_frame_equal(load_features(db, "long"), wide)
+        assert_frame_equal(load_values(db, "long").frame(), wide)
         db.execute("CREATE TEMP VIEW entries AS FROM cohorts.long")
         dated = "FROM meta.features WHERE source NOT IN ('genotypes', 'ancestry', 'sql')"
         assert_frame_equal(
@@ -171,7 +173,7 @@ def test_meds_has_labels_and_nothing_after_the_cutoff(project, tmp_path):
     assert set((labels["index_date"] - labels["prediction_time"].dt.date()).dt.total_days()) == {14}
     assert set(pl.read_parquet(tmp_path / "metadata/codes.parquet")["code"]) == set(events["code"])
     means = events.filter(code="LAB//3016723//mg/dL").group_by("subject_id").agg(pl.mean("numeric_value"))
-    stored = load_features(db, "back-pain")["creatinine_3016723_mean"].drop_nulls()
+    stored = load_values(db, "back-pain").frame()["creatinine_3016723_mean"].drop_nulls()
     assert means.sort("subject_id")["numeric_value"].to_list() == pytest.approx(stored.to_list())
 
     shutil.rmtree(tmp_path / "metadata")
@@ -202,7 +204,7 @@ def test_synthea_as_csv_and_as_parquet_give_the_same_features(store, shared_data
         run_study(
             store, "s", omop=shared_data / "omop/synthea27nj_5.4" / name, cohort=cohort, features=features
         )
-        found.append(load_features(store.connect(), "s"))
+        found.append(load_values(store.connect(), "s").frame())
     assert found[0]["hemoglobin_3000963_mean"].count() > 3
     assert_frame_equal(*found)
 
@@ -274,7 +276,7 @@ def test_extra_columns_named_like_our_own_change_nothing(tmp_path, absent):
 def test_the_synthetic_family_survey_has_its_opening_questions(project):
     store, _, version = project
     assert not any("family history" in notice for notice in version.notices)
-    features = load_features(store.connect(), "back-pain")
+    features = load_values(store.connect(), "back-pain").frame()
     assert features["family_arthritis"].count() >= 0.98 * features["ever_smoked"].count()
     assert features["family_arthritis"].mean() == pytest.approx(0.15, abs=0.05)
 
@@ -289,7 +291,9 @@ def test_the_preset_and_own_sql_are_published_unless_the_sql_was_shown_the_futur
             WHERE visit_start_date <= index_date GROUP BY 1"""
         ).fetchall()
         assert expected
-        assert dict(load_features(db, "ohdsi")["person_id", "visits"].drop_nulls().rows()) == dict(expected)
+        assert dict(load_values(db, "ohdsi").frame()["person_id", "visits"].drop_nulls().rows()) == dict(
+            expected
+        )
 
     cut = past.as_it_stood
     monkeypatch.setattr(past, "as_it_stood", lambda *given: cut(*given).replace("cutoff", "cutoff + 99"))

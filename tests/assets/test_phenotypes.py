@@ -6,7 +6,7 @@ import yaml
 from immunolake.orchestration.project_files import read_project
 from immunolake.orchestration.steps import project_plan
 from immunolake.warehouse.errors import ConfigError
-from immunolake.warehouse.features.extraction import cohort_of, features_at
+from immunolake.warehouse.features.extraction import cohort_of, values_at
 from immunolake.warehouse.features.spec import SpecFacts
 from immunolake.warehouse.store.runner import run_steps
 from immunolake.warehouse.store.store import Store
@@ -93,7 +93,7 @@ def test_a_feature_counts_from_the_day_it_was_known_here_and_elsewhere(store):
     assert rows(store, f"SELECT person_id, {', '.join(names)} FROM features.s") == expected
     elsewhere = extract([*ROWS, condition(5, A, -30), condition(5, B, -29)])
     elsewhere.execute(f"CREATE TABLE omop.cohort AS FROM '{store.root}/omop/cohort.csv'")
-    scored = features_at(elsewhere, spec, cohort_of(elsewhere, spec), store.root)
+    scored = values_at(elsewhere, spec, cohort_of(elsewhere, spec), store.root).frame()
     assert scored.select("person_id", *names).rows() == [*expected[:4], (5, 1, 1, 1, 1)]
 
 

@@ -130,11 +130,6 @@ def _shapes(spec: Spec) -> list[pivot.Shape]:
     return [pivot.Shape(each.name, each.kind == "category", each.zero_when_absent) for each in spec.features]
 
 
-def features_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: Path) -> pl.DataFrame:
-    """person_id, index_date and a column for each feature."""
-    return values_at(db, spec, people, root).frame()
-
-
 def values_at(db: DuckDBPyConnection, spec: Spec, people: pl.DataFrame, root: Path) -> FeatureValues:
     """The features of each person_id and index_date in `people`, in their order."""
     people = people.select(pl.col("person_id").cast(pl.Int64), pl.col("index_date").cast(pl.Date))

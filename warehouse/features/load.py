@@ -15,11 +15,6 @@ from immunolake.warehouse.features.values import FeatureValues
 from immunolake.warehouse.sql import identifier, qualified
 
 
-def load_features(db: DuckDBPyConnection, study: str) -> pl.DataFrame:
-    """person_id, index_date and a column for each feature."""
-    return load_values(db, study).frame()
-
-
 def load_values(db: DuckDBPyConnection, study: str) -> FeatureValues:
     """A study's features, in the order of person_id and index_date."""
     entries = db.sql(f"SELECT person_id, index_date FROM {qualified(f'cohorts.{study}')} ORDER BY ALL").pl()

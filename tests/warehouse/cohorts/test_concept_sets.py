@@ -149,4 +149,4 @@ def test_another_sites_vocabulary_extends_a_frozen_set(tmp_path):
     site = extract([*rows, *coded(5, "K500")])
     people = extraction.index_dates(site, spec)
     assert people.equals(extraction.cohort_of(site, spec)["person_id", "index_date"])
-    assert extraction.features_at(site, spec, people, tmp_path)["flag"].to_list() == [1, 1, 0, 0, 1]
+    assert extraction.values_at(site, spec, people, tmp_path).frame()["flag"].to_list() == [1, 1, 0, 0, 1]

@@ -123,7 +123,7 @@ def test_a_result_counts_once_and_never_decides_the_unit_of_an_earlier_entry():
 
     def study(rows):
         found = run(rows, {"labs": {"aggregates": ["last"]}}, entries="all")
-        return found, extraction.features_at(found.db, found.spec, found.cohort, found.root)
+        return found, extraction.values_at(found.db, found.spec, found.cohort, found.root).frame()
 
     (found, before), (_, after) = study(rows), study(rows + later)
     assert before[0].equals(after[0]) and before["lab_99_last"][0] == 2.0

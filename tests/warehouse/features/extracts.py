@@ -118,7 +118,7 @@ class Run:
 
     def features(self):
         """Each member's features, by the route that scoring takes."""
-        wide = extraction.features_at(self.db, from_json(to_json(self.spec)), self.cohort, self.root)
+        wide = extraction.values_at(self.db, from_json(to_json(self.spec)), self.cohort, self.root).frame()
         return {values.pop("person_id"): values for values in wide.drop("index_date").to_dicts()}
 
     def outcomes(self):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from pydantic import ValidationError
 
-from immunolake.warehouse.features.extraction import features_at
+from immunolake.warehouse.features.extraction import values_at
 from immunolake.warehouse.features.groups import macro_sql
 from immunolake.warehouse.features.settings import Features
 from tests.warehouse.features.extracts import INDEX, condition, extract, lab, on, patient, row, run
@@ -93,7 +93,7 @@ def test_any_dates_equal_an_obvious_reference(tmp_path):
     result = run(COHORT + VOCABULARY + rows_of(given), {"gap_days": GAP, "history": HISTORY})
     asked = [(person, day) for person in PEOPLE for day in (0, -5, -1)]
     people = pl.DataFrame([(who, on(day)) for who, day in asked], ["person_id", "index_date"], orient="row")
-    wide = features_at(result.db, result.spec, people, tmp_path).drop(*people.columns, "age", "sex")
+    wide = values_at(result.db, result.spec, people, tmp_path).frame().drop(*people.columns, "age", "sex")
     for found, (person, day) in zip(wide.to_dicts(), asked, strict=True):
         expected = obvious(given, person, day - GAP)
         assert found == {name: expected.get(name, None if "recency" in name else 0) for name in found}

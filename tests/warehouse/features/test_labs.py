@@ -7,7 +7,7 @@ import pytest
 
 from immunolake.warehouse.errors import ConfigError
 from immunolake.warehouse.features import lab_results
-from immunolake.warehouse.features.extraction import features_at, unit_notices
+from immunolake.warehouse.features.extraction import unit_notices, values_at
 from immunolake.warehouse.features.labs import audit_sql
 from immunolake.warehouse.features.spec import EDITION, from_json, to_json
 from tests.warehouse.features.extracts import (
@@ -144,7 +144,7 @@ def test_another_extract_gets_the_frozen_columns_and_units(tmp_path):
         [*patient(7), lab(7, HEMOGLOBIN, 5, 120.0, 0, unit_source_value="g/l"), lab(7, 88, -5, 1.0)]
     )
     people = pl.DataFrame({"person_id": [7, 7], "index_date": [on(5), on(4)]})
-    features = features_at(other, spec, people, tmp_path)
+    features = values_at(other, spec, people, tmp_path).frame()
     assert features.columns[2:] == ["age", "sex", "hemoglobin_3000963_mean", "crp_3020460_mean"]
     assert features[:, 4:].rows() == [(pytest.approx(12), None), (None, None)]
 
@@ -153,7 +153,9 @@ def test_another_extract_is_told_of_the_results_that_its_units_cost(tmp_path):
     spec = run([*patient(1), lab(1, HEMOGLOBIN, -20, 14.0, G_DL), lab(1, CRP, -9, 1.0)], {"labs": {}}).spec
     rows = [lab(7, HEMOGLOBIN, -5, 120.0, G_L), lab(7, HEMOGLOBIN, -6, None, unit_source_value="%")]
     other = extract([*patient(7), *rows, lab(7, CRP, -5, 50.0, MG_L), lab(7, 88, -5, 1.0)])
-    features = features_at(other, spec, pl.DataFrame({"person_id": [7], "index_date": [on(0)]}), tmp_path)
+    features = values_at(
+        other, spec, pl.DataFrame({"person_id": [7], "index_date": [on(0)]}), tmp_path
+    ).frame()
     assert features[:, 4:].rows() == [(pytest.approx(12), None)]
     [notice] = unit_notices(other, spec)
     assert notice.endswith("count as missing: lab 3020460 with mg/L where the model has no unit.")

@@ -8,7 +8,7 @@ import pytest
 
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.features import groups, pivot
-from immunolake.warehouse.features.extraction import features_at
+from immunolake.warehouse.features.extraction import values_at
 from immunolake.warehouse.features.groups import macro_sql
 from tests.warehouse.features.extracts import (
     AXSPA,
@@ -142,7 +142,7 @@ def test_any_people_at_any_dates_from_python_and_sql(tmp_path, monkeypatch):
     people = pl.DataFrame(
         [(person, on(day)) for person, day in asked], ["person_id", "index_date"], orient="row"
     )
-    wide = features_at(result.db, result.spec, people, tmp_path)
+    wide = values_at(result.db, result.spec, people, tmp_path).frame()
     for found, (person, day) in zip(wide.drop(people.columns).to_dicts(), asked, strict=True):
         assert found == pytest.approx(obvious(records, person, day), abs=1e-9)
 
@@ -160,4 +160,4 @@ def test_someone_outside_the_extract_is_not_taken_for_healthy(tmp_path):
     _, fixed, _ = histories(random.Random(0))
     people = pl.DataFrame({"person_id": [999], "index_date": [INDEX]})
     with pytest.raises(InputError, match="not in the extract"):
-        features_at(extract(fixed), run(fixed, {}).spec, people, tmp_path)
+        values_at(extract(fixed), run(fixed, {}).spec, people, tmp_path).frame()

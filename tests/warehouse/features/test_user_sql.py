@@ -67,7 +67,7 @@ def test_a_join_by_person_does_not_reach_their_later_entries(tmp_path):
     people = pl.DataFrame(
         {"person_id": [1, 1, 1, 0, 2, 3, 4], "index_date": map(on, [10, -1, 9, 0, 0, 0, 0])}
     )
-    found = extraction.features_at(result.db, result.spec, people, tmp_path)
+    found = extraction.values_at(result.db, result.spec, people, tmp_path).frame()
     assert found["by_person"].to_list() == [2, 0, 1, 1, 1, 1, 1]
 
 
