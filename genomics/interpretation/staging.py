@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from immunolake.genomics.expression.data import ExpressionData, Samples, load_series
+from immunolake.genomics.expression.data import ExpressionData, Samples
 from immunolake.genomics.expression.study_genes import match_names
 from immunolake.genomics.interpretation import meta_analysis, sample_overview, tables
 from immunolake.genomics.interpretation.associations import RankTests
+from immunolake.genomics.interpretation.cell_fractions import study_fractions
 from immunolake.genomics.interpretation.clinical_fields import field_of
-from immunolake.genomics.interpretation.deconvolution import LOG_CEILING, deconvolve, read_signature
 from immunolake.genomics.interpretation.differential import (
     Contrast,
     class_contrast,
@@ -230,51 +230,13 @@ class Interpreter:
     def _cell_fractions(self) -> pl.DataFrame:
         if not self.settings.cell_signature:
             return pl.DataFrame()
-        path, train = self._file(self.settings.cell_signature, "cell_signature"), self.data.train
-        signature, beta = read_signature(path), self.data.scale == "beta"
-        if not beta and signature.values.max() < LOG_CEILING:
-            raise InputError(
-                f"{path.name} has no value above {LOG_CEILING}, so it is on a log scale, where cell types "
-                "do not add up. Give the signature matrix on a linear scale."
-            )
-        # The series themselves are read, since the study may keep only some genes, or probes.
-        values = np.empty((len(train), len(signature.genes)))
-        for name in np.unique(train.series):
-            series = load_series(
-                self.build.upstream(f"geo/{name}"),
-                signature.genes,
-                self.data.level if beta else "genes",
-                summed=True,
-            )
-            row = {sample: at for at, sample in enumerate(series.sample_id)}
-            values[train.series == name] = series.values[
-                [row[each] for each in train.sample_id[train.series == name]]
-            ]
-        try:
-            mixtures = deconvolve(signature, signature.genes, values if beta else np.exp2(values))
-        except InputError as refusal:
-            self.no_fractions = f"Cell fractions were not estimated. {refusal}"
-            self.build.notice(self.no_fractions)
-            return pl.DataFrame()
-        if mixtures.genes_used < len(signature.genes) / 2:
-            self.build.notice(
-                f"The samples measure only {mixtures.genes_used} of the {len(signature.genes)} genes of "
-                f"{path.name}, so the cell fractions are rough."
-            )
-        fractions = pl.DataFrame(mixtures.fractions, schema=signature.cell_types, orient="row").fill_nan(None)
-        fits = sample_overview.sample_columns(train).with_columns(
-            correlation=mixtures.correlation, rmse=mixtures.rmse
+        found = study_fractions(
+            self.build, self.data, self._file(self.settings.cell_signature, "cell_signature")
         )
-        rows = [
-            _tag(fits, cell_type=each.name).with_columns(fraction=each).fill_nan(None) for each in fractions
-        ]
-        self._write(tables.CELL_FRACTIONS, rows)
-        self.methods.append(
-            f"The fractions of {fractions.width} cell types were estimated in each sample alone from "
-            f"{mixtures.genes_used:,} genes of {path.name}, by linear nu-SVR (nu of 0.25, 0.5 or 0.75, "
-            "whichever fitted best), with negative weights set to zero and the rest scaled to sum to one."
-        )
-        return fractions
+        self._write(tables.CELL_FRACTIONS, found.rows)
+        self.methods += filter(None, [found.methods])
+        self.no_fractions = found.refusal
+        return found.by_sample
 
     def _associations(self, corrected: Samples, fractions: pl.DataFrame) -> None:
         of_genes = RankTests(corrected, len(self.data.genes) / max(len(self.genes), 1) if self._chosen else 1)
