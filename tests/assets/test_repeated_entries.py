@@ -8,7 +8,7 @@ from statistics import median_low
 import polars as pl
 import pytest
 
-from immunolake.export import labelled_features
+from immunolake.export import find_features, stored_values
 from immunolake.modeling.ehr.assembly import assemble_study
 from immunolake.modeling.ehr.settings import EhrModels
 from immunolake.warehouse.features.meds import export_meds
@@ -86,7 +86,7 @@ def test_readmission_from_the_files_to_models_and_exports(store, mimic, tmp_path
     models = {"folds": 3, "xgboost": {"depths": [1], "completeness": [0.05], "elimination": False}}
     run_steps(store, steps(store.root, mimic, {"cohort": READMISSION, "features": FEATURES}, models))
     with store.connect() as db:
-        table = labelled_features(db, "s", ehr=True)
+        table = stored_values(db, "s", find_features(store, "s")).frame()
         export_meds(db, "s", tmp_path / "meds")
     visits = dates(mimic, "visit_occurrence", "visit_start_date")
     for person, index, counted in table["person_id", "index_date", "visits"].rows():
