@@ -76,6 +76,7 @@ def test_a_run_is_recorded_with_schema_lineage_and_rounded_counts(root):
     shown = event.asset_materialization.metadata
     assert [column.name for column in shown["dagster/column_schema"].schema.columns] == [
         "person_id",
+        "index_date",
         "age",
         "sex",
     ]
