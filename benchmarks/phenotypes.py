@@ -1,6 +1,6 @@
 """An ATLAS definition with its counts and known dates, beside its stock SQL on the same DuckDB and files.
 
-The synthetic extract has 400,000 people at scale 1. Both times include writing the SQL.
+The synthetic extract has 400,000 people at scale 1. Both times include writing the SQL, and are medians of five.
 """
 
 import json
@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 
 from benchmarks import _ehr, harness
+
+RUNS = 5
 
 
 def timed(root: str, stock: bool) -> float:
@@ -38,6 +40,9 @@ if __name__ == "__main__":
     harness.call(_ehr.write_extract, folder, people, 20, 5)
     (folder / "project.yaml").write_text("sources: {omop: omop}\n")
     harness.command(harness.IMMUNOLAKE, "-C", folder, "run")
-    ours, theirs = (harness.call(timed, folder, stock) for stock in (False, True))
+    runs = [[harness.call(timed, folder, stock) for stock in (False, True)] for _ in range(RUNS)]
+    ours, theirs = (
+        sorted(each, key=lambda cost: cost.seconds)[RUNS // 2] for each in zip(*runs, strict=True)
+    )
     harness.report(f"An ATLAS definition, {people:,} people", ours, [("Its stock SQL", theirs, 1)])
     shutil.rmtree(folder)
