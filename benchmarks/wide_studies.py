@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import harness
 
 _INDEX, _OUTCOME, _FIRST_FLAG, _FIRST_LAB, _MG_PER_L = 194133, 437082, 50_000_000, 60_000_000, 8751
-_HORIZON, _DAY = 365, np.timedelta64(1, "D")
+_HORIZON = 365
 _SECONDS, _MEMORY_GB, _AUC_GAP = 300, 4, 0.02
 
 
@@ -57,10 +57,10 @@ def write_project(root: Path, design: Design, seed: int = 0) -> float:
     """An extract in which one in ten has the outcome and one in six leaves early. Gives the true risk's AUC."""
     random, people, omop = np.random.default_rng(seed), design.people, root / "omop"
     omop.mkdir(parents=True)
-    ids, index = np.arange(people), np.datetime64("2012-01-01") + _DAY * random.integers(1500, size=people)
+    ids, index = np.arange(people), np.datetime64("2012-01-01") + random.integers(1500, size=people)
 
     def before_index(rows: pl.DataFrame) -> np.ndarray:
-        return index[rows["person_id"]] - _DAY * random.integers(1, 700, len(rows))
+        return index[rows["person_id"]] - random.integers(1, 700, len(rows))
 
     def write(table: str, columns: dict[str, object]) -> None:
         pl.select(**columns).with_row_index(f"{table}_id").write_csv(omop / f"{table}.csv")
@@ -76,8 +76,8 @@ def write_project(root: Path, design: Design, seed: int = 0) -> float:
         results |= {"measurement_date": before_index(labs), "value_as_number": (50 + 5 * level).round(2)}
         write("measurement", {"person_id": labs["person_id"] + 1} | results)
     risk = expit(log_odds - log_odds.mean() - 2.7)
-    case, onset = random.random(people) < risk, index + _DAY * random.integers(1, _HORIZON + 1, people)
-    end = index + _DAY * random.integers(1, 6 * _HORIZON, people)
+    case, onset = random.random(people) < risk, index + random.integers(1, _HORIZON + 1, people)
+    end = index + random.integers(1, 6 * _HORIZON, people)
     seen = case & (onset <= end)
     concepts = [np.full(people, _INDEX), np.full(seen.sum(), _OUTCOME), flags["concept"] + _FIRST_FLAG]
     conditions = {
@@ -86,7 +86,7 @@ def write_project(root: Path, design: Design, seed: int = 0) -> float:
         "condition_start_date": np.concatenate([index, onset[seen], before_index(flags)]),
     }
     write("condition_occurrence", conditions)
-    period = {"observation_period_start_date": index - 800 * _DAY, "observation_period_end_date": end}
+    period = {"observation_period_start_date": index - 800, "observation_period_end_date": end}
     write("observation_period", {"person_id": ids + 1} | period)
     sex, born = random.choice([8507, 8532], people), random.integers(1940, 1990, people)
     pl.select(person_id=ids + 1, gender_concept_id=sex, year_of_birth=born).write_csv(omop / "person.csv")

@@ -43,8 +43,7 @@ class Shards:
     def __init__(self, context: SparkContext, build: Build) -> None:
         self._context, self._build, self._folder = context, build, build.scratch / "shards"
         self._folder.mkdir()
-        needed = max(build.rows_above() / _ROWS_PER_SHARD, _FEWEST_SHARDS)
-        self._count = 2 ** math.ceil(math.log2(needed))  # so that a cluster's cores share them evenly
+        self._count = max(math.ceil(build.rows_above() / _ROWS_PER_SHARD), _FEWEST_SHARDS)
         self._split: dict[str, list[list[Path]]] = {}
         self._copies = 0
 
