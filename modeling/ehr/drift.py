@@ -14,7 +14,11 @@ _CHANCE = 0.001
 
 
 def profile(
-    X: FeatureMatrix, weight: np.ndarray, features: list[Feature], columns: np.ndarray
+    X: FeatureMatrix,
+    weight: np.ndarray,
+    features: list[Feature],
+    columns: np.ndarray,
+    person: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Each column's bins (deciles, or levels) and the population's share in each. The last is for missing."""
     edges = [_edges(X[:, column], features[column]) for column in columns]
@@ -26,17 +30,22 @@ def profile(
         "columns": columns.tolist(),
         "edges": [cuts.tolist() for cuts in edges],
         "shares": [share.tolist() for share in shares],
-        "people": _effective_size(weight),
+        "people": _effective_size(weight, person),
     }
 
 
 def compare(
-    X: FeatureMatrix, features: list[Feature], training: dict[str, Any], weight: np.ndarray | None = None
+    X: FeatureMatrix,
+    features: list[Feature],
+    training: dict[str, Any],
+    weight: np.ndarray | None = None,
+    person: np.ndarray | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Rows of results.drift. A few people always differ by chance, so a shift must also be significant."""
     if not len(X):
         return
-    weight = None if weight is None else weight / weight.sum() * _effective_size(weight)
+    weight = np.ones(len(X)) if weight is None else weight
+    weight = weight / weight.sum() * _effective_size(weight, person)
     for column, cuts, shares in zip(training["columns"], training["edges"], training["shares"], strict=True):
         counts = np.array(
             [np.array(shares) * training["people"], _counts(X[:, column], np.array(cuts), weight)]
@@ -56,7 +65,10 @@ def compare(
         }
 
 
-def _effective_size(weight: np.ndarray) -> float:
+def _effective_size(weight: np.ndarray, person: np.ndarray | None) -> float:
+    """The rows of one `person` are taken to be alike, and so count as one."""
+    if person is not None:
+        weight = np.bincount(np.unique(person, return_inverse=True)[1], weight)
     return float(weight.sum() ** 2 / (weight**2).sum())
 
 

@@ -117,10 +117,12 @@ def record_drift(results: ResultRows, study: Study, given: ModelInputs, nested: 
     if given.role != "headline" or not study.validations:
         return
     people = nested.people
-    training = drift.profile(people.X, people["weight"], people.features, nested.final.columns_)
+    training = drift.profile(
+        people.X, people["weight"], people.features, nested.final.columns_, people["person_id"]
+    )
     for name, everyone in study.validations.items():
         others = given.of(everyone)
-        rows = drift.compare(others.X, others.features, training, others["weight"])
+        rows = drift.compare(others.X, others.features, training, others["weight"], others["person_id"])
         results.add(tables.VALIDATION_DRIFT, rows, model=given.name, evaluation=name)
 
 

@@ -40,7 +40,9 @@ def freeze(fitted: Mapping[ModelInputs, Nested[Any]]) -> dict[str, Any]:
                 "name": given.name,
                 "features": [tuple(feature) for feature in people.features],
                 "estimator": model.state() if hasattr(model, "state") else model,
-                "profile": drift.profile(people.X, people["weight"], people.features, model.columns_),
+                "profile": drift.profile(
+                    people.X, people["weight"], people.features, model.columns_, people["person_id"]
+                ),
             }
     return parts
 
@@ -171,12 +173,15 @@ class EhrModel:
     def drift(self, frame: Any) -> list[dict[str, Any]]:
         """Rows of results.drift, for the features that the models read. Genotypes are of the sequenced."""
         values = self._values(frame)
+        ids = values.entries.get_column("person_id", default=None)
+        person = np.arange(len(values)) if ids is None else ids.to_numpy()
         rows: dict[str, dict[str, Any]] = {}
         # The EHR model's rows, of everyone, come last and stand.
         for inputs, part in sorted(self.parts.items()):
             X = part.matrix(values)
-            X = X[_sequenced(X, part.features)] if inputs == "both" else X
-            rows |= {row["feature"]: row for row in drift.compare(X, part.features, part.profile)}
+            read = _sequenced(X, part.features) if inputs == "both" else np.ones(len(X), bool)
+            found = drift.compare(X[read], part.features, part.profile, person=person[read])
+            rows |= {row["feature"]: row for row in found}
         return list(rows.values())
 
 

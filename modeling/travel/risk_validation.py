@@ -69,7 +69,9 @@ class Tested:
         people = self.scored.people
         if is_small(people.count()):
             return []
-        return list(drift.compare(people.X, people.features, self.part.profile, people["weight"]))
+        return list(
+            drift.compare(people.X, people.features, self.part.profile, people["weight"], people["person_id"])
+        )
 
     def recalibration(self) -> Recalibration | None:
         """Each fold's risks are corrected by a fit to the other folds. It needs enough people of both kinds."""
