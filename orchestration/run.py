@@ -45,7 +45,7 @@ def _next_wave(plan: Plan, wanted: list[str], tried: list[str]) -> list[str]:
     stopped = set(stale).intersection(tried)
     spared = set(plan.below(stale)).difference(stale)
     waiting = plan.below(stopped | spared)
-    return [key for key in stale if key not in waiting and key not in tried]
+    return [key for key in stale if key not in waiting]
 
 
 def _materialize(plan: Plan, keys: list[str]) -> bool:

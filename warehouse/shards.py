@@ -4,19 +4,13 @@ Each row of such a query rests on one person's records, or is a partial count th
 else that spans people, such as the extract's last day, is worked out first and written into the query.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
 
 from duckdb import DuckDBPyConnection
 
-
-class Runner(Protocol):
-    """Runs a query on each shard of a connection's tables."""
-
-    def rows(self, query: str) -> str:
-        """A query for the rows of all shards."""
-
+type Runner = Callable[[str], str]
+"""Runs a query on each shard of a connection's tables, and gives a query for the rows of them all."""
 
 _runners: dict[DuckDBPyConnection, Runner] = {}
 
@@ -38,4 +32,4 @@ def are_used(db: DuckDBPyConnection) -> bool:
 
 def by_person(db: DuckDBPyConnection, query: str) -> str:
     """A query for the same rows, in any order. A group or a distinct value comes once from each shard."""
-    return _runners[db].rows(query) if are_used(db) else query
+    return _runners[db](query) if are_used(db) else query

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from pyspark import SparkContext
 
 _ROWS_PER_SHARD = 8_000_000
-"""A shard of this size is worked through in under 1 GiB."""
 _FEWEST_SHARDS = 4
 _ROWS_PER_SPLIT = 4_000_000
 
@@ -33,7 +32,7 @@ def on_cluster(build: Build) -> Iterator[None]:
     from immunolake.warehouse.spark.tasks import connected
 
     build.progress(f"running on {spark.master}")
-    with connected(spark) as context, shards.running_on(build.db, Shards(context, build)):
+    with connected(spark) as context, shards.running_on(build.db, Shards(context, build).rows):
         yield
 
 
@@ -52,7 +51,7 @@ class Shards:
         return self._build.db
 
     def rows(self, query: str) -> str:
-        """See `shards.Runner`."""
+        """A `shards.Runner`."""
         from immunolake.warehouse.spark.tasks import Task, run_tasks
 
         stored, temporary = self._named_in(query)
