@@ -84,6 +84,10 @@ class Site:
         nodes = graphql(self.address, query)["repositoriesOrError"]["nodes"]
         return {each["name"] for node in nodes for each in [*node["sensors"], *node["schedules"]]}
 
+    def description(self, asset):
+        nodes = graphql(self.address, "{ assetNodes { assetKey { path } description } }")["assetNodes"]
+        return "".join(node["description"] for node in nodes if node["assetKey"]["path"] == asset.split("/"))
+
     @contextmanager
     def launching(self, tag):
         """Waits for the run that the block starts, and adds it to the list that it gives."""
@@ -255,6 +259,7 @@ def test_data_docs_follow_the_data_back_and_return_when_deleted(site, measuremen
 def test_a_misspelt_key_is_in_plain_sight_until_it_is_undone(site):
     write_settings(site.root, SOURCES, settle_seconds=2, schedule="0 2 1 1 *")
     write_study(site.root, modles=[])
+    until(lambda: "modles" in site.description(MODEL))  # a page keeps the description that it opened with
     until(lambda: site.states().get(MODEL, (0, {}))[1] == {"up_to_date": "FAILED"})
     site.open(MODEL)
     site.sees("unknown key 'modles'")
@@ -266,6 +271,7 @@ def test_a_misspelt_key_is_in_plain_sight_until_it_is_undone(site):
 def test_the_graph_is_green_again_once_a_cut_file_is_put_back(site, measurements):
     path, whole = measurements
     write_settings(site.root, SOURCES, settle_seconds=2)
+    until(lambda: site.automations() == {"project_status", "input_files"})
     with site.launching("dagster/sensor_name") as runs:
         path.write_text("".join(whole.splitlines(keepends=True)[:200]))
     assert runs[0].is_failure
