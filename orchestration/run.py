@@ -58,6 +58,7 @@ def _materialize(plan: Plan, keys: list[str]) -> bool:
     from immunolake.orchestration.automation import selection
     from immunolake.orchestration.dagster_home import INSTALLED, open_instance, process_tag
     from immunolake.orchestration.old_runs import delete_old_runs
+    from immunolake.orchestration.quick_commits import quick_commits
 
     job = dg.build_reconstructable_job(
         "immunolake.orchestration.definitions",
@@ -66,7 +67,7 @@ def _materialize(plan: Plan, keys: list[str]) -> bool:
         reconstructor_working_directory=str(INSTALLED),
     )
     assets = selection(nodes(plan), keys)
-    with open_instance(plan.store) as instance:
+    with open_instance(plan.store) as instance, quick_commits(plan.store.home):
         with dg.execute_job(job, instance, asset_selection=assets, tags=process_tag(os.getpid())) as result:
             succeeded = result.success
         delete_old_runs(plan.store, instance)

@@ -80,16 +80,16 @@ def results_sql(unsigned: Iterable[int] = (), edition: int = EDITION, rows: str 
         SELECT measurement_id, person_id, measurement_concept_id AS concept_id, measurement_date AS day,
             {moment("measurement_date", "measurement_datetime")} AS moment,
             coalesce(unit_concept_id, 0) AS unit_concept_id,
-                coalesce(unit_source_value, '') AS unit_source_value,
+            coalesce(unit_source_value, '') AS unit_source_value,
             CASE WHEN value_as_number IS NOT NULL THEN value_as_number
                 WHEN coalesce(value_as_concept_id, 0) = 0
                     THEN {number_in("value_source_value")} END AS number,
             CASE WHEN value_as_number IS NULL AND value_as_concept_id <> 0
                 THEN value_as_concept_id END AS answer,
             value_source_value AS text,
-            CASE WHEN {among("operator_concept_id", _LIMIT_OPERATORS)} THEN true
-                WHEN value_source_value IS NULL THEN false
-                ELSE ascii(value_source_value) IN (60, 62, 8804, 8805) END AS bound
+            CASE WHEN operator_concept_id IS NULL AND value_source_value IS NULL THEN false
+                WHEN {among("operator_concept_id", _LIMIT_OPERATORS)} THEN true
+                ELSE coalesce(ascii(value_source_value) IN (60, 62, 8804, 8805), false) END AS bound
         FROM {cdm_columns("measurement", rows)}
     )"""
 

@@ -52,6 +52,12 @@ def _without_nan(cells: Cells) -> Cells:
     return pc.if_else(pc.is_nan(cells), None, cells) if has_nan else cells
 
 
+def _without_point(text: Cells) -> Cells | None:
+    """The numbers, if they read alike under either decimal mark."""
+    numbers = None if pc.any(pc.match_substring(text, ".")).as_py() else cast(text, pa.float64())
+    return None if numbers is None else _without_nan(numbers)
+
+
 def _text(table: pa.Table, places: Collection[int]) -> pl.Series:
     texts = [table[at].unique() for at in places if table[at].type in (pa.string(), pa.large_string())]
     return pl.concat([pl.Series(dtype=pl.String), *map(pl.Series, texts)]).str.strip_chars()
@@ -104,7 +110,10 @@ class Spelling:
         ):
             return Typed(exact, plain=True)
         text = as_strings(cells)  # a DECIMAL or a FLOAT then gives the same double as its digits in a CSV
-        if kind != pa.float64() or pa.types.is_floating(own) or pa.types.is_decimal(own) or self.mark != ",":
+        spelled = kind == pa.float64() and not (pa.types.is_floating(own) or pa.types.is_decimal(own))
+        if spelled and (whole := _without_point(text)) is not None:  # finding no mark takes the whole file
+            return Typed(whole)
+        if not spelled or self.mark != ",":
             if (exact := cast(text, kind)) is not None:
                 return Typed(_without_nan(exact), plain=True)
             text = stripped(text, ["NA", "NULL", *values.NULLS])
