@@ -4,7 +4,7 @@ from datetime import date
 
 from duckdb import DuckDBPyConnection
 
-from immunolake.warehouse.cohorts.deaths import deaths_sql
+from immunolake.warehouse.cohorts.deaths import alive_sql, deaths_sql
 from immunolake.warehouse.cohorts.domains import DOMAINS, IS_CLINICAL
 from immunolake.warehouse.cohorts.people import people_sql
 from immunolake.warehouse.shards import by_person
@@ -144,13 +144,12 @@ def known_periods_sql(db: DuckDBPyConnection) -> str:
             FROM (SELECT DISTINCT * FROM ({_possible_records(db, last_possible_day(db))}))
             WINDOW so_far AS (PARTITION BY person_id ORDER BY day)
         ))"""
-    return f"""SELECT person_id, first_day, least(last_day, death_date) AS last_day
-        FROM ({periods}) LEFT JOIN ({deaths_sql(db)}) USING (person_id)"""
+    return f"""SELECT person_id, greatest(first_day, alive_from) AS first_day, least(last_day, alive_until) AS last_day
+        FROM ({periods}) LEFT JOIN ({alive_sql(db)}) USING (person_id)"""
 
 
 def end_of_data(db: DuckDBPyConnection) -> date | None:
     """The last day of any record or stated period, placeholders aside."""
     days = f"{_records()} UNION ALL SELECT person_id, last_day FROM ({_STATED})"
-    return db.execute(f"SELECT max(day) FROM ({days}) WHERE day <= ?", [last_possible_day(db)]).fetchall()[0][
-        0
-    ]
+    [(last,)] = db.execute(f"SELECT max(day) FROM ({days}) WHERE day <= ?", [last_possible_day(db)]).fetchall()
+    return last

@@ -10,14 +10,15 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from immunolake.warehouse.cohorts.concept_sets import concept_names
+from immunolake.warehouse.feature_sets.second_scales import second_scales
 from immunolake.warehouse.features import labs
 from immunolake.warehouse.features.analytes import can_be_negative
 from immunolake.warehouse.features.draft import Draft
 from immunolake.warehouse.features.lab_results import results_sql
+from immunolake.warehouse.features.lab_units import SPELLING
 from immunolake.warehouse.features.spec import Feature, inline
 
 ALL_MEASUREMENTS = "omop.all_measurements"
-_SPELLING = ["concept_id", "unit_concept_id", "unit_source_value"]
 _COUNTS = ["results", "bounds", "sentinels"]
 
 
@@ -40,17 +41,9 @@ def define(draft: Draft, cutoffs: list[date]) -> list[Feature]:
     if seen["first_category"].is_not_null().any():
         categories = _settled(replace(draft, labs={}, inputs={}), seen, "first_category", cutoffs)
     units = draft.inputs["lab_units"]
-    counted = units.drop(_COUNTS).join(seen, _SPELLING, "left", maintain_order="left")
+    counted = units.drop(_COUNTS).join(seen, SPELLING, "left", maintain_order="left")
     draft.inputs["lab_units"] = counted.with_columns(pl.col(_COUNTS).fill_null(0)).select(units.columns)
-    lost = counted.filter(
-        pl.col("factor").is_null(), pl.col("results") > 0, pl.col("concept_id").is_in(list(draft.labs))
-    )
-    if lossy := lost["concept_id"].unique().sort().cast(pl.String).to_list():
-        listed = ", ".join(lossy[:10]) + (" and more" if lossy[10:] else "")
-        draft.resolver.notice(
-            f"Some results of the labs {listed} cannot be brought to the unit of their first snapshot,"
-            " and are left out. See quality.lab_units; labs.units chooses another."
-        )
+    numbers += second_scales(draft)
     measured = set(seen.filter("used")["concept_id"])
     return [
         each
@@ -73,13 +66,13 @@ def _with_later_units(
     if stated.is_empty():
         return features
     later = replace(draft, labs={}, inputs={})
-    named = _settled(later, seen.join(stated, _SPELLING, "semi"), "first_number", cutoffs)
+    named = _settled(later, seen.join(stated, SPELLING, "semi"), "first_number", cutoffs)
     alike = [lab for lab, scale in later.labs.items() if scale.assumed]
     for lab in alike:
         draft.labs[lab] = replace(later.labs[lab], plausible=None, signed=draft.labs[lab].signed)
     taken = later.inputs["lab_units"].filter(concept.is_in(alike)).with_columns(lowest=None, highest=None)
     kept = draft.inputs["lab_units"].filter(~concept.is_in(alike))
-    draft.inputs["lab_units"] = pl.concat([kept, taken], how="vertical_relaxed").sort(_SPELLING)
+    draft.inputs["lab_units"] = pl.concat([kept, taken], how="vertical_relaxed").sort(SPELLING)
     renamed = {each.name: each for each in named if each.concept_id in alike and each.kind == "number"}
     return [renamed.get(each.name, each) for each in features]
 
@@ -92,7 +85,7 @@ def _seen(db: DuckDBPyConnection) -> pl.DataFrame:
     names = concept_names(db, filter(None, present))
     unsigned = [each for each in present if each and not can_be_negative(each, names.get(each, ""))]
     return db.sql(
-        f"""SELECT {", ".join(_SPELLING)}, bool_or(member) AS used,
+        f"""SELECT {", ".join(SPELLING)}, bool_or(member) AS used,
             min(day) FILTER (NOT placeholder) AS first_number,
             min(day) FILTER (answer IS NOT NULL OR wording IS NOT NULL) AS first_category,
             count(*) FILTER (member AND NOT placeholder) AS results,

@@ -18,6 +18,7 @@ from immunolake.warehouse.feature_sets.values import each_snapshot
 from immunolake.warehouse.feature_tables import FEATURES, WIDE_LIMIT
 from immunolake.warehouse.features.dictionary import add_origins, column_of, dictionary
 from immunolake.warehouse.features.extraction import VALUES
+from immunolake.warehouse.features.labs import APART
 from immunolake.warehouse.features.spec import Spec, inline
 from immunolake.warehouse.features.staging import write_wide
 from immunolake.warehouse.features.tables import LAB_UNITS
@@ -44,7 +45,8 @@ def stage_set(build: Build, name: str, settings: FeatureSet) -> None:
     wide = len(entries) <= WIDE_LIMIT
     key = f"features.{name}"
     table = tables.WIDE.named(key, *map(column_of, entries)) if wide else tables.LONG.named(key)
-    recipe = [settings.features, build.staged.code_version, build.staged.files, wide]
+    apart = [each.name for each in spec.features if each.key == APART]  # earlier snapshots may have such results
+    recipe = [settings.features, build.staged.code_version, build.staged.files, wide, apart]
     digests = snapshot_digests(db, spec, days, recipe)
 
     parts = {day: build.directory / f"{key}.{day}.parquet" for day in days}

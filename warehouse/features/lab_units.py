@@ -19,6 +19,8 @@ from immunolake.warehouse.features.unit_spellings import respelled
 from immunolake.warehouse.features.units import UNIT_CONCEPTS, Substance, conversion, parse_unit, unit_text
 from immunolake.warehouse.shards import by_person
 
+SPELLING = ["concept_id", "unit_concept_id", "unit_source_value"]
+"""The key of a row of `conversions`."""
 _STEPS = 16
 """Magnitudes are summed as whole steps, this many to a doubling, so that row order cannot change the sum."""
 _SCHEMA = {

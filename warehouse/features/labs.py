@@ -15,6 +15,8 @@ from immunolake.warehouse.features.spec import Feature, Spec, Summary, inline, l
 
 _LEAST_CATEGORY_SHARE = 0.1
 """Below this share of a lab's results, text is comments such as `hemolyzed`."""
+APART = "kept in columns of their own"
+"""The rule for results on a lab's second scale, and the `key` of those columns."""
 _RESULT_NAMES = {9189: "negative", 9191: "positive"}
 
 
@@ -65,7 +67,7 @@ def define(draft: Draft) -> list[Feature]:
                 units, names.get(concept, ""), labs.units.get(concept), signed=concept not in unsigned
             )
             draft.labs[concept] = scale
-            features += [_numeric(concept, names, scale.unit, *column) for column in _columns(labs)]
+            features += numeric_features(concept, names, scale.unit, labs)
     for concept, levels in _categories(db).items():
         if concept in wanted:
             features += [
@@ -85,6 +87,11 @@ def _name(concept: int, names: dict[int, str], aggregate: str, window: int | Non
 def _description(concept: int, names: dict[int, str], aggregate: str, window: int | None) -> str:
     short = ANALYTES[concept].name.replace("_", " ") if concept in ANALYTES else f"Lab {concept}"
     return f"{names.get(concept, short)}: {aggregate}" + (f" in the last {window} days" if window else "")
+
+
+def numeric_features(concept: int, names: dict[int, str], unit: str | None, labs: Labs) -> list[Feature]:
+    """The columns of one lab's numbers."""
+    return [_numeric(concept, names, unit, *column) for column in _columns(labs)]
 
 
 def _numeric(
@@ -139,7 +146,10 @@ _PLAUSIBLE = "(lowest IS NULL OR number BETWEEN lowest AND highest)"
 
 def _numbers(features: dict[int, Feature], labs: Labs, results: str) -> Summary:
     columns = _columns(labs)
-    firsts = [(slot, features[slot].concept_id or 0) for slot in list(features)[:: len(columns)]]
+    firsts = [
+        (slot, each.concept_id or 0, int(each.key == APART))
+        for slot, each in list(features.items())[:: len(columns)]
+    ]
     values = [
         _aggregate(name, f"(CASE WHEN back < {window} THEN value END)" if window else "value")
         for window, name in columns
@@ -151,7 +161,8 @@ def _numbers(features: dict[int, Feature], labs: Labs, results: str) -> Summary:
         SELECT place, first_slot, moment, number * factor AS value{back}
         FROM ({results}) AS result JOIN asked USING (person_id)
         LEFT JOIN (
-            FROM lab_units JOIN {inline("first_slot INTEGER, concept_id BIGINT", firsts)} USING (concept_id)
+            FROM (SELECT *, (rule = '{APART}')::INT AS apart FROM lab_units)
+            JOIN {inline("first_slot INTEGER, concept_id BIGINT, apart INTEGER", firsts)} USING (concept_id, apart)
         ) AS scale ON scale.concept_id = CASE WHEN day <= cutoff THEN result.concept_id END
             AND scale.unit_concept_id = result.unit_concept_id
             AND scale.unit_source_value = result.unit_source_value

@@ -27,6 +27,7 @@ from tests.warehouse.features.extracts import (
     row,
 )
 
+DEAD = 4306655
 DAYS = [0, 30, 61, 92]
 """The first of June to September."""
 AGGREGATES = {"last": lambda values: values[-1], "min": min, "max": max, "count": len}
@@ -147,13 +148,40 @@ def test_with_no_periods_a_later_record_does_not_put_someone_under_observation(t
     assert table(tmp_path)["index_date"].to_list() == [on(0), on(30), on(92)]
 
 
-def test_results_lost_to_an_early_decision_are_told_of(tmp_path):
-    rows = [*patient(1), lab(1, CRP, 0, 3.0), lab(1, CRP, 40, 40.0, MG_L)]
+def test_someone_is_out_from_a_sign_of_death_until_a_visit_refutes_it(tmp_path):
+    def snapshots(name, *rows):
+        build(tmp_path / name, [*patient(1), condition(1, DEAD, 0), *rows], features__s=monthly())
+        return table(tmp_path / name)["index_date"].to_list()
+
+    visit = row("visit_occurrence", person_id=1, visit_concept_id=9202, visit_start_date=on(80))
+    assert snapshots("alone") == [on(0)]
+    assert snapshots("refuted", visit) == [on(0), on(92)]
+    assert snapshots("again", visit, condition(1, DEAD, 70)) == [on(0)]
+    assert snapshots("stated", row("death", person_id=1, death_date=on(70))) == [on(0)]
+
+
+def test_results_that_outnumber_a_labs_first_scale_get_columns_of_their_own(tmp_path):
+    rows = [*patient(1), lab(1, CRP, 0, 3.0), lab(1, CRP, 40, 40.0, MG_L), lab(1, CRP, 70, 5.0, MG_DL)]
     version = build(tmp_path, rows, features__s=monthly({"labs": {"aggregates": "last"}}))["features/s"]
-    assert table(tmp_path)[:, 4].to_list() == [3, 3, 3, 3]
-    assert any(str(CRP) in text and "labs.units" in text for text in version.notices)
+    assert table(tmp_path)[:, 4:].to_dict(as_series=False) == {
+        f"crp_{CRP}_last": [3, 3, 3, 3],
+        f"crp_{CRP}_last_in_mg_l": [None, None, 40, 50],
+    }
+    assert any(f"crp_{CRP}_last_in_mg_l" in text for text in version.notices)
     build(tmp_path, features__s=monthly({"labs": {"aggregates": "last", "units": {CRP: "mg/L"}}}))
-    assert table(tmp_path)[:, 4].to_list() == [3, 3, 40, 40]
+    assert table(tmp_path)[:, 4:].rows() == [(3,), (3,), (40,), (50,)]
+
+
+def test_a_second_scale_reaches_back_to_its_first_results(tmp_path):
+    def stray(day):
+        return lab(1, CRP, day, 1.0, unit_source_value="U/mL")
+
+    features = monthly({"labs": {"aggregates": "mean"}})
+    rows = [*patient(1), stray(-2), stray(-1), lab(1, CRP, 0, 4.0, MG_L)]
+    build(tmp_path, rows, features__s=features)
+    assert table(tmp_path)[:, 4:].rows() == [(1,)] * 4
+    build(tmp_path, [*rows, lab(1, CRP, 70, 7.0, MG_L), lab(1, CRP, 71, 10.0, MG_L)])
+    assert table(tmp_path)[:, 4:].rows() == [(1, 4), (1, 4), (1, 4), (1, 7)]
 
 
 def test_a_lab_that_began_with_no_unit_takes_the_one_that_its_values_fit(tmp_path):
