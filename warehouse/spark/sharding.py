@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from immunolake.warehouse import shards
 from immunolake.warehouse.spark.settings import project_cluster
-from immunolake.warehouse.sql import identifier, literal, path_literal, qualified
+from immunolake.warehouse.sql import identifier, literal, qualified
 from immunolake.warehouse.store.build import Build
 from immunolake.warehouse.store.version import scan
 
@@ -76,7 +77,7 @@ class Shards:
         return f"hash(person_id::BIGINT) % {self._count}" if by_person else None
 
     def _split_stored(self, tables: Sequence[str]) -> None:
-        """Each task takes a range of one part's rows, and writes a file for each shard."""
+        """Each task takes some of a table's parts, and writes a file for each shard."""
         from immunolake.warehouse.spark.tasks import SHARD, Task, run_tasks
 
         tasks: list[tuple[str, Task]] = []
@@ -84,15 +85,13 @@ class Shards:
             if not (shard := self._shard_of(qualified(table))):
                 self._split[table] = [self._build.parts(table)] * self._count
                 continue
-            columns = self._copy(f"FROM {qualified(table)} LIMIT 0")  # for a shard that has no row
+            columns = self._copy(f"FROM {qualified(table)} LIMIT 0")  # a shard may lack some, or any row
             self._split[table] = [[columns] for _ in range(self._count)]
-            for part in self._build.parts(table):
-                rows = f"read_parquet({path_literal(part)}, hive_partitioning = false)"
-                [(count,)] = self._db.sql(f"SELECT count(*) FROM {rows}").fetchall()
-                for first in range(0, count, _ROWS_PER_SPLIT):
-                    some = f"file_row_number >= {first} AND file_row_number < {first + _ROWS_PER_SPLIT}"
-                    query = f"SELECT *, {shard} AS {SHARD} FROM {rows} WHERE {some}"
-                    tasks.append((table, Task(query, split=True)))
+            parts = self._build.parts(table)
+            [(rows,)] = self._db.sql(f"SELECT count(*) FROM {qualified(table)}").fetchall()
+            groups = batched(parts, math.ceil(len(parts) * _ROWS_PER_SPLIT / rows), strict=False) if rows else ()
+            for some in groups:
+                tasks.append((table, Task(f"SELECT *, {shard} AS {SHARD} FROM ({scan(some)})", split=True)))
         if tasks:
             folders = run_tasks(
                 self._context, [task for _, task in tasks], self._folder, "splitting by person"

@@ -31,7 +31,7 @@ class Task(NamedTuple):
     query: str
     preparation: Sequence[str] = ()
     split: bool = False
-    """Whether the rows go to a folder for each value of their column SHARD."""
+    """Whether the rows go to a folder for each value of their column SHARD, less their empty columns."""
 
 
 @contextmanager
@@ -96,15 +96,23 @@ def execute(task: Task, folder: Path, threads: int, memory_mib: int) -> Path | s
     DuckDB's message can quote a row, so it goes back as a result, and stays out of Spark's logs.
     """
     written = folder / uuid.uuid4().hex
-    options = f", PARTITION_BY {SHARD}" if task.split else ""
+    options = "FORMAT parquet, WRITE_BLOOM_FILTER false" + f", PARTITION_BY {SHARD}" * task.split
     try:
         with sql.connect(written.with_suffix(".spill"), threads=threads, memory_mib=memory_mib) as db:
             db.execute("SET preserve_insertion_order = false")
             for statement in task.preparation:
                 db.execute(statement)
-            db.execute(f"COPY ({task.query}) TO {sql.literal(written)} (FORMAT parquet{options})")
+            query = _without_empty_columns(db, task.query) if task.split else task.query
+            db.execute(f"COPY ({query}) TO {sql.literal(written)} ({options})")
     except duckdb.IOException:
         raise  # it names only a file, and another attempt may succeed
     except duckdb.Error as error:
         return str(error)
     return written
+
+
+def _without_empty_columns(db: duckdb.DuckDBPyConnection, query: str) -> str:
+    """Half of a CDM table's columns usually are, and each takes as long to write as any other."""
+    counts = db.sql(f"SELECT count(COLUMNS(*)) FROM ({query})")
+    filled = (name for name, count in zip(counts.columns, counts.fetchall()[0], strict=True) if count)
+    return f"SELECT {', '.join(map(sql.identifier, dict.fromkeys([*filled, 'person_id', SHARD])))} FROM ({query})"
