@@ -23,6 +23,8 @@ from immunolake.warehouse.spark.settings import Spark
 
 SHARD = "immunolake_shard"
 _POLL_SECONDS = 0.5
+_LIGHT_JAVA = {f"spark.{each}.defaultJavaOptions": "-XX:TieredStopAtLevel=1" for each in ("driver", "executor")}
+"""Java only passes messages here, so its optimizing compiler would take the cores and give nothing back."""
 
 
 class Task(NamedTuple):
@@ -43,7 +45,7 @@ def connected(spark: Spark) -> Iterator[SparkContext]:
         )
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     conf = SparkConf(loadDefaults=False).setMaster(spark.master).setAppName("immunolake")
-    conf.setAll(list(spark.driver_conf().items()))
+    conf.setAll(list((_LIGHT_JAVA | spark.driver_conf()).items()))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     try:
         with _environment(spark):

@@ -33,10 +33,10 @@ class Plan:
         return [key for key in self.steps if key in needed]
 
     def below(self, keys: Iterable[str]) -> list[str]:
-        """`keys` and every step that needs them, upstream first."""
-        reached = set(keys)
+        """`keys` and every step that a change in them can reach, upstream first. None passes a pin."""
+        reached, pinned = set(keys), self.store.state().pinned
         for key, step in self.steps.items():
-            if reached.intersection(step.upstream):
+            if key not in pinned and reached.intersection(step.upstream):
                 reached.add(key)
         return [key for key in self.steps if key in reached]
 

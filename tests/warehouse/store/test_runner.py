@@ -240,3 +240,11 @@ def test_a_deleted_warehouse_comes_back(store):
     (store.root / "warehouse.duckdb").unlink()
     bind(store)
     assert plain_client(store.root / "warehouse.duckdb", "SELECT count(*) FROM raw.numbers") == "4"
+
+
+def test_no_change_reaches_a_pinned_step_or_those_below_it(store):
+    run(store, 4)
+    plan = Plan(store, toy_steps(store.root))
+    assert "results" in plan.below(["numbers"])
+    history.pin(store, "results", store.state().release)
+    assert plan.below(["numbers"]) == ["numbers", "models/a", "models/b"]
