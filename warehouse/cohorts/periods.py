@@ -151,5 +151,7 @@ def known_periods_sql(db: DuckDBPyConnection) -> str:
 def end_of_data(db: DuckDBPyConnection) -> date | None:
     """The last day of any record or stated period, placeholders aside."""
     days = f"{_records()} UNION ALL SELECT person_id, last_day FROM ({_STATED})"
-    [(last,)] = db.execute(f"SELECT max(day) FROM ({days}) WHERE day <= ?", [last_possible_day(db)]).fetchall()
+    [(last,)] = db.execute(
+        f"SELECT max(day) FROM ({days}) WHERE day <= ?", [last_possible_day(db)]
+    ).fetchall()
     return last

@@ -45,7 +45,9 @@ def stage_set(build: Build, name: str, settings: FeatureSet) -> None:
     wide = len(entries) <= WIDE_LIMIT
     key = f"features.{name}"
     table = tables.WIDE.named(key, *map(column_of, entries)) if wide else tables.LONG.named(key)
-    apart = [each.name for each in spec.features if each.key == APART]  # earlier snapshots may have such results
+    apart = [
+        each.name for each in spec.features if each.key == APART
+    ]  # earlier snapshots may have such results
     recipe = [settings.features, build.staged.code_version, build.staged.files, wide, apart]
     digests = snapshot_digests(db, spec, days, recipe)
 

@@ -89,7 +89,9 @@ class Shards:
             self._split[table] = [[columns] for _ in range(self._count)]
             parts = self._build.parts(table)
             [(rows,)] = self._db.sql(f"SELECT count(*) FROM {qualified(table)}").fetchall()
-            groups = batched(parts, math.ceil(len(parts) * _ROWS_PER_SPLIT / rows), strict=False) if rows else ()
+            groups = (
+                batched(parts, math.ceil(len(parts) * _ROWS_PER_SPLIT / rows), strict=False) if rows else ()
+            )
             for some in groups:
                 tasks.append((table, Task(f"SELECT *, {shard} AS {SHARD} FROM ({scan(some)})", split=True)))
         if tasks:

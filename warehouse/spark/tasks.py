@@ -23,7 +23,9 @@ from immunolake.warehouse.spark.settings import Spark
 
 SHARD = "immunolake_shard"
 _POLL_SECONDS = 0.5
-_LIGHT_JAVA = {f"spark.{each}.defaultJavaOptions": "-XX:TieredStopAtLevel=1" for each in ("driver", "executor")}
+_LIGHT_JAVA = {
+    f"spark.{each}.defaultJavaOptions": "-XX:TieredStopAtLevel=1" for each in ("driver", "executor")
+}
 """Java only passes messages here, so its optimizing compiler would take the cores and give nothing back."""
 
 
