@@ -49,15 +49,19 @@ def _earliest(sources: list[str]) -> str:
         FROM ({" UNION ALL ".join(sources)}) WHERE day IS NOT NULL GROUP BY person_id"""
 
 
+def death_columns(db: DuckDBPyConnection) -> list[str]:
+    """The columns of `person` that are meant for the date of death."""
+    present = {name.lower() for name in db.sql("FROM omop.person").columns}
+    return [column for column in _IN_PERSON if column in present]
+
+
 def _stated(db: DuckDBPyConnection) -> list[str]:
     """Queries for person_id, day and rank, of the columns that are meant for a death."""
-    present = {name.lower() for name in db.sql("FROM omop.person").columns}
     # A column that every person has is filled with a placeholder, such as 1900-01-01, for the living.
     return ["SELECT person_id, death_date AS day, 1 AS rank FROM omop.death"] + [
         f"""SELECT person_id, TRY_CAST({column} AS DATE), 2 FROM omop.person
         WHERE year(TRY_CAST({column} AS DATE)) BETWEEN greatest(year_of_birth, 1901) AND 2998"""
-        for column in _IN_PERSON
-        if column in present
+        for column in death_columns(db)
     ]
 
 

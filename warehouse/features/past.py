@@ -17,7 +17,7 @@ BEGINS = {
     "payer_plan_period": "payer_plan_period_start_date",
 }
 """The date from which a record exists. Eras and episodes are left out, because later records shape them."""
-_AT_THE_END = ("discharged_to_", "stop_reason")
+AT_THE_END = ("discharged_to_", "stop_reason")
 """Columns that are filled in when a record ends."""
 _UNDATED = (*sorted(VOCABULARY), "care_site", "provider")
 
@@ -51,7 +51,7 @@ def as_it_stood(table: str, records: str, entries: str) -> str:
     ends = next((name for name in dated if name.endswith("_end_date")), None)
 
     def shown(name: str) -> str:
-        since = name if name in dated else ends if name.startswith(_AT_THE_END) else None
+        since = name if name in dated else ends if name.startswith(AT_THE_END) else None
         return f"CASE WHEN {since}::DATE <= cutoff THEN {name} END AS {name}" if since else name
 
     return f"""SELECT place AS entry, index_date, {", ".join(shown(each.name) for each in CDM[table].columns)}

@@ -6,7 +6,9 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from immunolake.warehouse import confined
+from immunolake.warehouse.cohorts.deaths import death_columns
 from immunolake.warehouse.errors import ConfigError, InputError
+from immunolake.warehouse.features.past import AT_THE_END
 from immunolake.warehouse.omop.tables import CDM
 from immunolake.warehouse.phenotypes.circe import omop_tables
 from immunolake.warehouse.phenotypes.frozen import Frozen
@@ -16,7 +18,9 @@ _COLUMNS = {"person_id": pl.Int64, "start_date": pl.Date, "end_date": pl.Date}
 
 def spells(db: DuckDBPyConnection, name: str, text: str, *, cut: bool = False) -> pl.DataFrame:
     """The query's rows. With `cut`, it sees each person's records only up to their day in `cutoffs`."""
-    tables = {f"omop.{each}": _cut(each) if cut else f"FROM omop.{each}" for each in sorted(omop_tables(db))}
+    tables = {
+        f"omop.{each}": _cut(db, each) if cut else f"FROM omop.{each}" for each in sorted(omop_tables(db))
+    }
     given = pl.DataFrame(confined.select(db, f"phenotypes.{name}", text, tables)).rename(str.lower)
     if missing := [column for column in _COLUMNS if column not in given.columns]:
         raise ConfigError(
@@ -72,16 +76,20 @@ def hindsight(db: DuckDBPyConnection, frozen: Frozen, rows: pl.DataFrame) -> str
     return None
 
 
-def _cut(table: str) -> str:
-    """What was still running at the cutoff ends there."""
-    columns = CDM[table].columns
-    dates = [each.name for each in columns if each.type == "DATE"]
-    if not dates or all(each.name != "person_id" for each in columns):
+def _cut(db: DuckDBPyConnection, table: str) -> str:
+    """What was still running at the cutoff ends on the next day, and says nothing of how it ended."""
+    declared = [each.name for each in CDM[table].columns]
+    if "person_id" not in declared:
         return f"FROM omop.{table}"
-    ends = "".join(
-        f", CASE WHEN r.{name}::DATE > c.cutoff THEN c.cutoff ELSE r.{name} END AS {name}"
-        for name, _, _ in columns
-        if "_end_date" in name
+    dates = [each.name for each in CDM[table].columns if each.type == "DATE"]
+    ends = [name for name in declared if "_end_date" in name]
+    hidden = [(name, name, "c.cutoff + 1") for name in ends]
+    hidden += [(name, ends[0], "NULL") for name in declared if name.startswith(AT_THE_END)]
+    hidden += [(name, name, "NULL") for name in death_columns(db) if table == "person"]
+    changed = "".join(
+        f", if(TRY_CAST(r.{day} AS DATE) > c.cutoff, {shown}, r.{name}) AS {name}"
+        for name, day, shown in hidden
     )
-    return f"""SELECT r.* REPLACE (r.person_id AS person_id{ends})
-        FROM omop.{table} AS r JOIN cutoffs AS c ON c.person_id = r.person_id AND r.{dates[0]} <= c.cutoff"""
+    return f"""SELECT r.* REPLACE (r.person_id AS person_id{changed})
+        FROM omop.{table} AS r JOIN cutoffs AS c ON c.person_id = r.person_id
+        {f"WHERE r.{dates[0]} <= c.cutoff" if dates else ""}"""
