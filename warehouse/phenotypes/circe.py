@@ -22,6 +22,7 @@ _LIMITED = re.compile(r"(partition by (pe\.|)person_id order by \2start_date (?:
 """Circe leaves it to chance which of one day's events is the first or last, so their number decides."""
 _NARROWED = {each.table.removeprefix("omop."): each for name, each in DOMAINS.items() if name != "visit"}
 """Other criteria join visits by id, so all of those are kept."""
+_SPARE_IDS = 2**62
 _GROUP_TYPES = ("ALL", "ANY", "AT_LEAST", "AT_MOST")
 _TEMPORARY = """SELECT 'VIEW', view_name FROM duckdb_views() WHERE temporary AND NOT internal
     UNION ALL SELECT 'TABLE', table_name FROM duckdb_tables() WHERE temporary"""
@@ -154,10 +155,12 @@ def _provide(
         rows = f"""SELECT row_number() OVER () AS observation_period_id, person_id, 0 AS period_type_concept_id,
                 first_day AS observation_period_start_date, last_day AS observation_period_end_date
             FROM ({periods_sql(db, derive=False)})"""
-    elif table == "concept" and not _any(db, "omop.concept_ancestor"):
-        notice("The extract has no concept_ancestor, so no descendant of a concept can be found in it.")
+    elif table == "concept" and (lacking or not _any(db, "omop.concept_ancestor")):
+        if not _any(db, "omop.concept_ancestor"):
+            notice("The extract has no concept_ancestor, so no descendant of a concept can be found in it.")
         listed = [int(body["CONCEPT_ID"]) for key, body in _parts(definition) if key == "concept"]
-        rows += f" UNION ALL BY NAME SELECT unnest({listed}::BIGINT[]) AS concept_id"
+        rows += f""" UNION ALL BY NAME (SELECT unnest({listed}::BIGINT[]) AS concept_id
+            UNION SELECT descendant_concept_id FROM omop.concept_ancestor)"""
     elif lacking and table in DERIVED:
         if table == "drug_era" and not _any(db, "omop.concept WHERE concept_class_id = 'Ingredient'"):
             raise InputError(
@@ -179,7 +182,8 @@ def _provide(
 def _prepare(db: DuckDBPyConnection, table: str, criteria: list[Json], template: str) -> None:
     """Circe reads a table again for each use, so the few rows that its concept sets can match are copied once.
 
-    Nested criteria tell records apart by their ids, which extracts may lack or repeat.
+    Nested criteria tell a person's records apart by their ids, which extracts may lack or repeat. Only those
+    are replaced, since other records point to a visit by its id.
     """
     rows, domain = f"circe_{table}", _NARROWED.get(table)
     coded = all(
@@ -195,9 +199,12 @@ def _prepare(db: DuckDBPyConnection, table: str, criteria: list[Json], template:
         )
         _replace(db, rows, f"SELECT {', '.join(used)} FROM {rows} WHERE {matching or 'true'}")
     if table != "death" and any(each.get("CorrelatedCriteria") for each in criteria):
-        [(distinct,)] = db.sql(f"SELECT count(DISTINCT {table}_id) = count(*) FROM {rows}").fetchall()
+        key, begins = f"{table}_id", next(each.name for each in CDM[table].columns if each.type == "DATE")
+        [(distinct,)] = db.sql(f"SELECT count(DISTINCT {key}) = count(*) FROM {rows}").fetchall()
         if not distinct:
-            _replace(db, rows, f"SELECT * REPLACE (row_number() OVER () AS {table}_id) FROM {rows}")
+            own = f"if(row_number() OVER (PARTITION BY person_id, {key} ORDER BY {begins}) = 1, {key}, NULL)"
+            unique = f"coalesce({own}, {_SPARE_IDS} + row_number() OVER ())"
+            _replace(db, rows, f"SELECT * REPLACE ({unique} AS {key}) FROM {rows}")
 
 
 def _replace(db: DuckDBPyConnection, name: str, rows: str) -> None:

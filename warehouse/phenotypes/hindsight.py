@@ -46,7 +46,8 @@ def reach_of(definition: Json) -> Reach:
     primary = definition["PrimaryCriteria"]
     limits = [primary.get("PrimaryCriteriaLimit"), definition.get("ExpressionLimit")]
     limits += [definition.get("QualifiedLimit")] if definition.get("AdditionalCriteria") else []
-    if any(str((limit or {}).get("Type")).lower() == "last" for limit in limits):
+    kept = {str((limit or {}).get("Type")).lower() for limit in limits}
+    if "last" in kept:
         raise UnknowableError("its limit to the latest event depends on all that follows")
     groups = [("its restriction of the entry events", definition.get("AdditionalCriteria"))]
     groups += [
@@ -55,6 +56,9 @@ def reach_of(definition: Json) -> Reach:
     ]
     asked = _latest(reach for rule, group in groups for reach in _of_group(group, rule))
     events = [_of_event(each, "its entry event", asked) for each in primary["CriteriaList"]]
+    if "first" not in kept:  # an event is an entry only if the spell before it was over
+        exits = definition.get("CensoringCriteria") or ()
+        events += [_of_event(each, "its censoring event", Reach()) for each in exits]
     return _latest([Reach(int(primary["ObservationWindow"].get("PostDays") or 0)), *events])
 
 

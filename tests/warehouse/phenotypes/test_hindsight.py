@@ -22,6 +22,11 @@ LOOKING_AHEAD = {
         definition(event(A, "ConditionEra", EraLength={"Op": "gte", "Value": 25})),
         Reach(55),
     ),
+    "for what ends a spell": (
+        definition(event(A), keep="All")
+        | {"CensoringCriteria": [event(B, CorrelatedCriteria=needs(event(B), 1, 20))]},
+        Reach(20),
+    ),
     "by a moved date": (definition(event(A, DateAdjustment={"StartOffset": -7})), Reach(7)),
 }
 
