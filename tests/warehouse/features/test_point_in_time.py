@@ -161,3 +161,53 @@ def test_someone_outside_the_extract_is_not_taken_for_healthy(tmp_path):
     people = pl.DataFrame({"person_id": [999], "index_date": [INDEX]})
     with pytest.raises(InputError, match="not in the extract"):
         values_at(extract(fixed), run(fixed, {}).spec, people, tmp_path).frame()
+
+
+def anything(draw, person, day, *, numbers):
+    """A record of each kind. A person has a lab and a question of their own, so that they alone decide those."""
+    unit = draw.choice([MG_DL, MG_L] if numbers else [UMOL_L, None])
+    said = {"value_as_number": float(draw.randint(1, 9))} if numbers else {"value_as_string": "much"}
+    return [
+        lab(person, 100 + person, day, draw.uniform(1, 90), unit),
+        answer(person, 200 + person, day, **said),
+        condition(person, draw.choice([30, 31, 201820]), day),
+        row("drug_exposure", person, draw.choice([40, 41]), on(day), days_supply=draw.randint(1, 20)),
+        row("visit_occurrence", person, 9201, on(day), visit_end_date=on(day)),
+    ]
+
+
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_with_several_entries_no_record_after_ones_cutoff_changes_its_values(seed):
+    draw, people = random.Random(seed), range(8)
+    watched = {person: draw.choice([0, 10, 20]) for person in people}
+    counts = {"aggregates": ["count", "recency"], "windows": [None, WINDOW]}
+    features = FEATURES | {
+        "history": {"conditions": counts | {"by": "ancestor"}, "drugs": counts | {"ongoing": True}},
+        "comorbidity": "charlson",
+        "surveys": {f"said_{person}": [200 + person] for person in people},
+        "sql": {"left": "SELECT entry, count(visit_end_date) AS value FROM visit_occurrence GROUP BY entry"},
+    }
+    past = [row("concept_ancestor", 30, 31), row("concept_ancestor", 201820, 201820)]
+    for person, index in watched.items():
+        past += [row("person", person, 8507, 1990, 6, 3), period(person, -500, 500)]
+        past += [condition(person, PAIN, day) for day in range(0, index - GAP, 10)]
+        for day in (index - GAP, *draw.sample(range(-15, index - GAP), 2)):
+            past += anything(draw, person, day, numbers=True)
+
+    def values(*, numbers, records):
+        rows = list(past)
+        for person, index in watched.items():
+            cutoff = index - GAP
+            rows += [condition(person, PAIN, day) for day in (index, *draw.sample(range(index + 1, 40), 2))]
+            rows += [row("visit_occurrence", person, 9201, on(cutoff), visit_end_date=on(index + records))]
+            for day in (cutoff + 1, *draw.choices(range(cutoff + 1, 40), k=records)):
+                rows += anything(draw, person, day, numbers=numbers)
+        found = run(rows, features, entries="all")
+        frame = values_at(found.db, found.spec, found.cohort, found.root).frame()
+        entries = frame.filter(pl.col("index_date") <= pl.col("person_id").replace_strict(last)).to_dicts()
+        return [{name: value for name, value in each.items() if value} for each in entries]
+
+    last = {person: on(index) for person, index in watched.items()}
+    before = values(numbers=True, records=0)
+    assert len(before) == sum(1 + index // 10 for index in watched.values())
+    assert values(numbers=False, records=20) == before
