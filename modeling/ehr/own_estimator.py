@@ -66,7 +66,7 @@ class _Fitted:
 
     def __init__(self, given: OwnClassifier, X: FeatureMatrix, y: np.ndarray, weight: np.ndarray) -> None:
         self._features, estimator = given.features, clone(given.estimator)
-        tags, (design, _) = get_tags(estimator).input_tags, _design(X, self._features)
+        tags, (design, names) = get_tags(estimator).input_tags, _design(X, self._features)
         self._sparse = tags.sparse and X.shape[1] > WIDE_LIMIT
         self._fill = np.full(design.shape[1], np.nan, np.float32)
         if not (isinstance(estimator, Pipeline) or tags.allow_nan):
@@ -75,22 +75,21 @@ class _Fitted:
             for column in np.flatnonzero((known > 0) & (2 * design.count(0) <= known)).tolist():
                 self._fill[column] = np.nanmedian(design[:, column])
         weights = dict.fromkeys(_weight_keys(estimator), weight)
-        self._estimator = estimator.fit(self._table(X), y.astype(int), **weights)
+        self._estimator = estimator.fit(self._table(design, names), y.astype(int), **weights)
 
-    def _table(self, X: FeatureMatrix) -> Any:
+    def _table(self, design: FeatureMatrix, names: list[str]) -> Any:
         """A pandas frame, or for a wide study a SciPy matrix, in which a missing value is an entry of NaN."""
-        design, names = _design(X, self._features)
         design = design.filled(self._fill)
         dense = (design.absent != 0).sum() if self._sparse else len(names)
         resources.require(
-            _BYTES_FOR_A_CELL * len(X) * dense, f"The estimator's table of {len(names):,} columns"
+            _BYTES_FOR_A_CELL * len(design) * dense, f"The estimator's table of {len(names):,} columns"
         )
         if self._sparse:
             return design.with_absent(np.zeros(len(names))).stored.tocsr().astype(float)
         return pd.DataFrame(np.asarray(design, float), columns=names, copy=False)
 
     def margin(self, X: FeatureMatrix) -> np.ndarray:
-        table = self._table(X)
+        table = self._table(*_design(X, self._features))
         if hasattr(self._estimator, "predict_proba"):
             return logit(
                 np.clip(self._estimator.predict_proba(table)[:, 1].astype(float), _SUREST, 1 - _SUREST)
