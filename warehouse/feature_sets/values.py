@@ -1,7 +1,7 @@
 """Runs the features' own queries for one snapshot after another, on no more lab results than each one needs.
 
 Joining every result to every later date would take time in proportion to both. Where the aggregates allow it, a
-snapshot's lab values are the previous one's, combined with those of the results in between.
+snapshot's lab values are the previous one's, but for those that a result in between has changed.
 """
 
 from collections.abc import Iterator
@@ -30,7 +30,8 @@ _COMBINED = {
     "max": "greatest(carried.value, fresh.value)",
     "count": "carried.value + fresh.value",
 }
-"""The aggregates that combine exactly. A mean would differ in its last bit with the snapshot that it began at."""
+"""The aggregates that combine exactly. A mean would differ in its last bit with the snapshot that it began at,
+so where there is one, a new result has all of that person's results of that lab read again."""
 
 
 def each_snapshot(
@@ -40,14 +41,16 @@ def each_snapshot(
     settings, labs = columns.spec.settings, columns.spec.slots("labs").values()
     local = bool(labs) and not shards.are_used(db)  # a cluster reads the stored files, and not the view
     cutoffs = [day - timedelta(settings.gap_days) for day in days]
-    carries = (
-        local and len(days) > 1 and all(each.aggregate in _COMBINED and not each.window for each in labs)
-    )
+    others = {each.aggregate for each in labs} - _COMBINED.keys()
+    carries = local and len(days) > 1 and others <= {"mean"} and not any(each.window for each in labs)
     batches = _batches(db, columns.spec, cutoffs, scratch / "results") if carries else []
+    if others:
+        whole = f"FROM {ALL_MEASUREMENTS} SEMI JOIN"
+        batches[1:] = [f"{whole} ({new}) USING (person_id, measurement_concept_id)" for new in batches[1:]]
     for number, day in enumerate(progress.each("snapshots", days)):
         spec, people = columns.on(day), present(db, day)
         if carries:
-            _carry(db, _only(spec, labs=True), day, batches[number], columns.inputs)
+            _carry(db, _only(spec, labs=True), day, batches[number], columns.inputs, combine=not others)
             extraction.compute(db, _only(spec, labs=False), people, columns.inputs)
             db.execute(
                 f"""INSERT INTO {VALUES} BY NAME
@@ -90,7 +93,13 @@ def _batches(db: DuckDBPyConnection, spec: Spec, cutoffs: list[date], folder: Pa
 
 
 def _carry(
-    db: DuckDBPyConnection, spec: Spec, day: date, batch: str, inputs: dict[str, pl.DataFrame]
+    db: DuckDBPyConnection,
+    spec: Spec,
+    day: date,
+    batch: str,
+    inputs: dict[str, pl.DataFrame],
+    *,
+    combine: bool,
 ) -> None:
     """Bring the table `carried` up to a date, for the people of every snapshot."""
     members = db.sql(f"SELECT person_id, DATE '{day}' AS index_date FROM indexed WHERE member").pl()
@@ -105,6 +114,7 @@ def _carry(
         f"""CREATE TEMP TABLE IF NOT EXISTS carried AS {fresh} LIMIT 0;
         MERGE INTO carried USING (FROM ({fresh}) JOIN {hows} USING (slot)) AS fresh USING (person_id, slot)
         WHEN MATCHED THEN UPDATE
-            SET value = CASE how {combined} END, category = fresh.category, latest = fresh.latest
+            SET value = {f"CASE how {combined} END" if combine else "fresh.value"},
+                category = fresh.category, latest = fresh.latest
         WHEN NOT MATCHED THEN INSERT VALUES (fresh.person_id, fresh.slot, fresh.value, fresh.category, fresh.latest)"""
     )

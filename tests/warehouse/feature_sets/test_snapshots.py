@@ -51,7 +51,7 @@ def some_day(rng):
     ("seed", "aggregates", "window", "gap"),
     [
         (1, ["last", "min", "max", "count"], None, 3),
-        (2, ["mean", "last"], None, 0),
+        (2, ["mean", "last", "count"], None, 2),
         (3, ["max", "count"], 20, 0),
     ],
 )
