@@ -32,8 +32,7 @@ DAYS = [0, 30, 61, 92]
 """The first of June to September."""
 AGGREGATES = {"last": lambda values: values[-1], "min": min, "max": max, "count": len}
 AGGREGATES["mean"] = lambda values: sum(values) / len(values)
-EVERYTHING = {
-    "labs": {"aggregates": ["last", "count"]},
+BESIDE_LABS = {
     "conditions": "all",
     "history": {"conditions": {"aggregates": ["count", "recency"], "windows": [20]}},
     "surveys": {"pain": [77]},
@@ -102,16 +101,18 @@ def history(rng, days):
     return rows
 
 
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_later_records_change_no_snapshot_and_reuse_equals_a_fresh_build(tmp_path, seed):
-    rng = random.Random(seed)
+@pytest.mark.parametrize(
+    ("seed", "aggregate"), [(1, "count"), pytest.param(2, "mean", marks=pytest.mark.slow)]
+)
+def test_later_records_change_no_snapshot_and_reuse_equals_a_fresh_build(tmp_path, seed, aggregate):
+    rng, features = random.Random(seed), BESIDE_LABS | {"labs": {"aggregates": ["last", aggregate]}}
     early, late = history(rng, rng.sample(range(-30, 31), 20)), history(rng, rng.sample(range(31, 93), 20))
     first = [each for person in range(1, 7) for each in patient(person, last=31)]
     then = [each for person in range(1, 7) for each in patient(person, last=200)]
-    build(tmp_path / "kept", first + early, features__s=monthly(EVERYTHING, until=None))
+    build(tmp_path / "kept", first + early, features__s=monthly(features, until=None))
     before = table(tmp_path / "kept")
-    reused = build(tmp_path / "kept", then + early + late, features__s=monthly(EVERYTHING))["features/s"]
-    build(tmp_path / "fresh", then + early + late, features__s=monthly(EVERYTHING))
+    reused = build(tmp_path / "kept", then + early + late, features__s=monthly(features))["features/s"]
+    build(tmp_path / "fresh", then + early + late, features__s=monthly(features))
     after = table(tmp_path / "fresh")
 
     assert before["index_date"].unique().sort().to_list() == [on(0), on(30)]
