@@ -13,7 +13,7 @@ from immunolake.warehouse.cohorts.domains import DOMAINS
 from immunolake.warehouse.cohorts.periods import periods_sql
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.omop.tables import CDM, cdm_columns
-from immunolake.warehouse.phenotypes.eras import DERIVED
+from immunolake.warehouse.phenotypes.eras import DERIVED, derived
 from immunolake.warehouse.phenotypes.hindsight import Json
 
 ROWS = "circe_cohort"
@@ -32,6 +32,11 @@ def omop_tables(db: DuckDBPyConnection) -> set[str]:
     """The CDM's tables that the extract has."""
     query = "SELECT table_name FROM information_schema.tables WHERE table_schema = 'omop'"
     return {name for (name,) in db.sql(query).fetchall()} & CDM.keys()
+
+
+def lacks(db: DuckDBPyConnection, table: str) -> bool:
+    """Whether the extract has no rows of one of the CDM's tables."""
+    return table not in omop_tables(db) or not _any(db, f"omop.{table}")
 
 
 @contextmanager
@@ -146,7 +151,7 @@ def _provide(
     if table not in CDM:
         raise InputError(f"The phenotype {name} needs the table {table}, which is not part of CDM 5.4.")
     kind, rows = "VIEW", f"FROM {cdm_columns(table)}"
-    lacking = table not in omop_tables(db) or not _any(db, f"omop.{table}")
+    lacking = lacks(db, table)
     if table == "observation_period" and (
         lacking or _any(db, "omop.observation_period WHERE observation_period_end_date IS NULL")
     ):
@@ -162,13 +167,7 @@ def _provide(
         rows += f""" UNION ALL BY NAME (SELECT unnest({listed}::BIGINT[]) AS concept_id
             UNION SELECT descendant_concept_id FROM omop.concept_ancestor)"""
     elif lacking and table in DERIVED:
-        if table == "drug_era" and not _any(db, "omop.concept WHERE concept_class_id = 'Ingredient'"):
-            raise InputError(
-                f"The phenotype {name} uses drug eras. The extract has none, and no ingredients to derive them"
-                " by. Export drug_era, or give `sources.omop.vocabulary`."
-            )
-        notice(f"The extract has no {table}, so it was derived from the records.")
-        kind, rows = "TABLE", DERIVED[table]
+        kind, rows = "TABLE", derived(db, name, table, notice)
     elif lacking and table == "dose_era":
         raise InputError(f"The phenotype {name} uses dose eras, which are not derived. Export dose_era.")
     elif lacking:

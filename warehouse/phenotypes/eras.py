@@ -1,5 +1,10 @@
 """The CDM's era tables, for an extract that lacks them."""
 
+from collections.abc import Callable
+
+from duckdb import DuckDBPyConnection
+
+from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.omop.tables import cdm_columns
 
 PERSISTENCE_DAYS = 30
@@ -46,3 +51,15 @@ DERIVED = {
     "drug_era": _eras("drug", _INGREDIENTS, "drug_exposure_count"),
 }
 """A query for each table that can be derived."""
+
+
+def derived(db: DuckDBPyConnection, name: str, table: str, notice: Callable[[str], None]) -> str:
+    """The query for a table that the phenotype `name` reads and the extract lacks."""
+    ingredients = "SELECT 1 FROM omop.concept WHERE concept_class_id = 'Ingredient' LIMIT 1"
+    if table == "drug_era" and not db.sql(ingredients).fetchall():
+        raise InputError(
+            f"The phenotype {name} uses drug eras. The extract has none, and no ingredients to derive them"
+            " by. Export drug_era, or give `sources.omop.vocabulary`."
+        )
+    notice(f"The extract has no {table}, so it was derived from the records.")
+    return DERIVED[table]

@@ -28,7 +28,7 @@ class Generated:
     counts: tuple[tuple[str, int, int], ...] = ()
     """Each rule, with the people and events that remain after it."""
     tables: tuple[str, ...] = ()
-    """Those that an ATLAS definition reads, whether or not the extract has them."""
+    """Those that it reads even if the extract lacks them."""
 
 
 def generate(db: DuckDBPyConnection, given: Frozen, notice: Callable[[str], None]) -> Generated:
@@ -36,15 +36,14 @@ def generate(db: DuckDBPyConnection, given: Frozen, notice: Callable[[str], None
     if given.atlas:
         return _from_atlas(db, given, json.loads(given.atlas), notice)
     if given.sql:
-        rows, logic = (
-            own_sql.spells(db, given.name, given.sql),
-            "Entries are the rows of the project's own SQL.",
-        )
+        rows = own_sql.spells(db, given.name, given.sql, notice)
+        logic = "Entries are the rows of the project's own SQL."
     else:
         rows = _from_table(db, given)
         logic = f"Entries are the rows of cohort {given.cohort_id} in the extract's cohort table."
     reach = Reach(0 if given.unknowable else given.known_after_days)
-    return Generated(given, _dated(rows, reach), logic + _delay(reach))
+    eras = tuple(f"omop.{table}" for table in own_sql.eras_in(given.sql or ""))
+    return Generated(given, _dated(rows, reach), logic + _delay(reach), tables=eras)
 
 
 def _from_table(db: DuckDBPyConnection, given: Frozen) -> pl.DataFrame:

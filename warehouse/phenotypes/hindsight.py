@@ -10,7 +10,7 @@ type Json = dict[str, Any]
 _LENGTHS = ("EraLength", "VisitLength", "VisitDetailLength", "PeriodLength")
 _OF_THE_END = (
     *("OccurrenceEndDate", "EraEndDate", "PeriodEndDate", "VisitDetailEndDate", "EpisodeEndDate"),
-    *("AgeAtEnd", "OccurrenceCount", "GapDays"),
+    *("AgeAtEnd", "OccurrenceCount", "GapDays", "StopReason"),
 )
 """Attributes that an event has only once it is over."""
 _MOMENTS = ("Measurement", "Observation", "ProcedureOccurrence", "Specimen", "Death")

@@ -1,5 +1,6 @@
 """A phenotype from the user's SQL, and a trial of whether it looks past its own entries."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 import polars as pl
@@ -10,17 +11,25 @@ from immunolake.warehouse.cohorts.deaths import death_columns
 from immunolake.warehouse.errors import ConfigError, InputError
 from immunolake.warehouse.features.past import AT_THE_END
 from immunolake.warehouse.omop.tables import CDM
-from immunolake.warehouse.phenotypes.circe import omop_tables
+from immunolake.warehouse.phenotypes.circe import lacks, omop_tables
+from immunolake.warehouse.phenotypes.eras import DERIVED, derived
 from immunolake.warehouse.phenotypes.frozen import Frozen
 
 _COLUMNS = {"person_id": pl.Int64, "start_date": pl.Date, "end_date": pl.Date}
 
 
-def spells(db: DuckDBPyConnection, name: str, text: str, *, cut: bool = False) -> pl.DataFrame:
+def eras_in(text: str) -> list[str]:
+    """The tables of eras that a query may read."""
+    return [table for table in DERIVED if confined.mentions(text, table)]
+
+
+def spells(
+    db: DuckDBPyConnection, name: str, text: str, notice: Callable[[str], None], *, cut: bool = False
+) -> pl.DataFrame:
     """The query's rows. With `cut`, it sees each person's records only up to their day in `cutoffs`."""
-    tables = {
-        f"omop.{each}": _cut(db, each) if cut else f"FROM omop.{each}" for each in sorted(omop_tables(db))
-    }
+    whole = {each: f"FROM omop.{each}" for each in sorted(omop_tables(db))}
+    whole |= {each: derived(db, name, each, notice) for each in eras_in(text) if lacks(db, each)}
+    tables = {f"omop.{each}": _cut(db, each, rows) if cut else rows for each, rows in whole.items()}
     given = pl.DataFrame(confined.select(db, f"phenotypes.{name}", text, tables)).rename(str.lower)
     if missing := [column for column in _COLUMNS if column not in given.columns]:
         raise ConfigError(
@@ -66,7 +75,7 @@ def hindsight(db: DuckDBPyConnection, frozen: Frozen, rows: pl.DataFrame) -> str
             .select("person_id", "start_date")
             .unique()
             .sort(pl.all())
-            for each in (spells(db, frozen.name, frozen.sql, cut=True), rows)
+            for each in (spells(db, frozen.name, frozen.sql, lambda _: None, cut=True), rows)
         )
         if not then.equals(now):
             return (
@@ -76,11 +85,11 @@ def hindsight(db: DuckDBPyConnection, frozen: Frozen, rows: pl.DataFrame) -> str
     return None
 
 
-def _cut(db: DuckDBPyConnection, table: str) -> str:
+def _cut(db: DuckDBPyConnection, table: str, rows: str) -> str:
     """What was still running at the cutoff ends on the next day, and says nothing of how it ended."""
     declared = [each.name for each in CDM[table].columns]
     if "person_id" not in declared:
-        return f"FROM omop.{table}"
+        return rows
     dates = [each.name for each in CDM[table].columns if each.type == "DATE"]
     ends = [name for name in declared if "_end_date" in name]
     hidden = [(name, name, "c.cutoff + 1") for name in ends]
@@ -91,5 +100,5 @@ def _cut(db: DuckDBPyConnection, table: str) -> str:
         for name, day, shown in hidden
     )
     return f"""SELECT r.* REPLACE (r.person_id AS person_id{changed})
-        FROM omop.{table} AS r JOIN cutoffs AS c ON c.person_id = r.person_id
+        FROM ({rows}) AS r JOIN cutoffs AS c ON c.person_id = r.person_id
         {f"WHERE r.{dates[0]} <= c.cutoff" if dates else ""}"""

@@ -5,7 +5,7 @@ import pytest
 from immunolake.warehouse.phenotypes.frozen import Frozen
 from immunolake.warehouse.phenotypes.generation import generate
 from immunolake.warehouse.phenotypes.own_sql import hindsight
-from tests.warehouse.features.extracts import extract, on, patient, row
+from tests.warehouse.features.extracts import PAIN, condition, extract, on, patient, row
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def db():
 
 
 @pytest.mark.parametrize(
-    ("start", "condition", "delay", "looks_ahead"),
+    ("start", "where", "delay", "looks_ahead"),
     [
         ("visit_end_date", "true", 0, False),
         ("visit_end_date", "discharged_to_concept_id = 8536", 0, False),
@@ -35,8 +35,17 @@ def db():
         ("visit_start_date", "death_datetime IS NULL", 0, True),
     ],
 )
-def test_how_a_stay_ends_is_known_only_once_it_has(db, start, condition, delay, looks_ahead):
+def test_how_a_stay_ends_is_known_only_once_it_has(db, start, where, delay, looks_ahead):
     text = f"""SELECT person_id, {start} AS start_date, NULL AS end_date
-        FROM omop.visit_occurrence JOIN omop.person USING (person_id) WHERE {condition}"""
+        FROM omop.visit_occurrence JOIN omop.person USING (person_id) WHERE {where}"""
     frozen = Frozen("p", sql=text, known_after_days=delay)
     assert bool(hindsight(db, frozen, generate(db, frozen, print).rows)) == looks_ahead
+
+
+def test_eras_are_derived_for_it_too():
+    db = extract([*patient(1), condition(1, PAIN, 31), condition(1, PAIN, 63)])
+    text = """SELECT person_id, condition_era_start_date AS start_date, condition_era_end_date AS end_date
+        FROM omop.condition_era"""
+    made = generate(db, Frozen("p", sql=text), print)
+    assert sorted(made.rows["start_date", "end_date"].rows()) == [(on(0), on(32)), (on(63), on(64))]
+    assert hindsight(db, made.frozen, made.rows) is None
