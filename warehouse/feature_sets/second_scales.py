@@ -44,7 +44,7 @@ def _results(units: pl.DataFrame) -> dict[int, int]:
 def _commonest_scale(draft: Draft, lost: pl.DataFrame, names: dict[int, str]) -> pl.DataFrame:
     """The conversions of those of one lab's spellings that are on it. Results with no unit are a scale too."""
     rows = lost.select(*SPELLING, "recorded_unit", "results").rows()
-    recorded = [Recorded(*spelling, votes=results, results=results) for *spelling, results in rows]
+    recorded = [Recorded(lab, unit, text, name, votes=n, results=n) for lab, unit, text, name, n in rows]
     stated, bare = ([each for each in recorded if bool(each.unit) == has] for has in (True, False))
     some, lab = max(stated, bare, key=lambda side: (sum(each.votes for each in side), len(side))), rows[0][0]
     scale = choose_scale(some, names.get(lab, ""), None, signed=draft.labs[lab].signed)
