@@ -33,6 +33,7 @@ _SITES = [
         "site_call_rate",
         f"Sites have a genotype in {MIN_CALL_RATE:.0%} of the samples or more",
         between("call_rate", MIN_CALL_RATE),
+        skip_if_empty=True,
         tolerated=0.1,
         detail="They stay in the store, and models leave them out inside each fold.",
     ),
@@ -40,6 +41,7 @@ _SITES = [
         "passes_filter",
         "Sites pass the file's FILTER",
         expect("column_values_to_be_null", column="filter"),
+        skip_if_empty=True,
         tolerated=0.25,
         detail="The genotypes of a failed record are NULL. variants.sites.filter names the filters."
         " If one marks no failure, remove it with `bcftools annotate -x FILTER/name`.",

@@ -25,6 +25,15 @@ MAX_CALLS = 10_000_000_000
 _DISCORDANT = 2**16 - 1
 
 
+class TooManyRecordsError(InputError):
+    """More was to be read than a callset holds."""
+
+
+def is_too_many(records: int, calls: int) -> bool:
+    """Whether a callset would refuse them."""
+    return records > MAX_RECORDS or calls > MAX_CALLS
+
+
 class Site(NamedTuple):
     """`codes` has, for each sample, 0 or one more than a place in `genotypes`."""
 
@@ -120,8 +129,8 @@ class Callset:
             else:
                 self._blocks[variant.chrom][panel].append(spooled)
         self._records += 1
-        if self._records > MAX_RECORDS or len(self._sites) * len(self.samples) > MAX_CALLS:
-            raise InputError(
+        if is_too_many(self._records, len(self._sites) * len(self.samples)):
+            raise TooManyRecordsError(
                 f"The genotype regions hold over {MAX_RECORDS:,} records or {MAX_CALLS:,} calls.\n"
                 "Name fewer or smaller regions under sources.genotypes.regions."
             )

@@ -42,6 +42,11 @@ def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFea
         if entry.region.casefold() == "ancestry":
             asks_for_ancestry = True
             continue
+        if not listed:
+            raise ConfigError(
+                f"The study asks for {entry.region}, and the genotype source is too large to store whole.\n"
+                f"Add {entry.region} to sources.genotypes.regions in project.yaml."
+            )
         region, found = _sites_in(entry.region, listed, build, named)
         if entry.encoding == "allotypes":
             found = _allotype_sites(found, build or "")

@@ -47,8 +47,8 @@ def named_regions(headers: Sequence[Header], names: Sequence[str]) -> dict[str, 
     return {name: sorted(set(intervals)) for name, intervals in regions.items()}
 
 
-def background(headers: Sequence[Header]) -> list[Interval]:
-    """Evenly thinned autosomal SNPs, common ones where INFO tells, if the files have enough to show ancestry."""
+def background(headers: Sequence[Header], fewest: int | None = None) -> list[Interval]:
+    """Evenly thinned autosomal SNPs, common ones where INFO tells. By default, none if too few to show ancestry."""
     usable = (
         pl.col("chrom").is_in(AUTOSOMES) & (pl.col("pos") > 0),
         pl.col("ref", "alt").str.contains("^[ACGT]$"),
@@ -57,7 +57,7 @@ def background(headers: Sequence[Header]) -> list[Interval]:
     found = [
         markers.filter(pl.all_horizontal(usable)).select("chrom", "pos") for markers in _markers(headers)
     ]
-    if sum(map(len, found)) < FEWEST_BACKGROUND_SITES:
+    if sum(map(len, found)) < (fewest or FEWEST_BACKGROUND_SITES):
         return []
     sites = pl.concat(found).unique().sort("chrom", "pos")
     thinned = sites.gather_every(-(-len(sites) // BACKGROUND_SITES))

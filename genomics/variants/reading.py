@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
-from immunolake.genomics.variants import hla, listing
+from immunolake.genomics.variants import callset, hla, listing
 from immunolake.genomics.variants.engines import hail, plink, vcf
 from immunolake.genomics.variants.gene_file import gene_spans
 from immunolake.genomics.variants.header import Header, read_header, require_distinct
 from immunolake.genomics.variants.inputs import data_paths, is_fileset, is_remote, matrix_metadata
-from immunolake.genomics.variants.loci import SNPS
+from immunolake.genomics.variants.loci import ASSEMBLIES, SNPS
 from immunolake.genomics.variants.records import Panel, Place, Record
 from immunolake.genomics.variants.regions import Interval, Regions, marker_id, merged, resolve
 from immunolake.genomics.variants.settings import GenotypeSource
@@ -92,25 +92,39 @@ def plan_reading(root: Path, source: GenotypeSource, frozen: Sequence[Place] | N
     """The source with its regions. A model's `frozen` sites are read wherever they lie."""
     reading = open_source(root, source)
     is_large = is_remote(source) or _bytes(data_paths(root, source)) > MAX_BYTES_WITHOUT_REGIONS
-    if is_large and not (source.regions or frozen):
-        raise ConfigError(
-            f"{source.path} is remote or over {MAX_BYTES_WITHOUT_REGIONS >> 30} GiB: too much to read whole.\n"
-            "Name genes or intervals under sources.genotypes.regions, such as [ERAP1, HLA-B27]."
-        )
     # A .bim tells no build, and so places no gene. A model's own sites need none.
     is_unplaced = reading.build is None and reading.engine == "pgenlib"
     regions = {} if frozen and is_unplaced else _regions(root, reading, partial=frozen is not None)
-    beyond: list[Interval] = []
-    if frozen and (source.regions or is_large):
+    reading = replace(reading, regions=regions)
+    if frozen:
         beyond = [Interval(chrom, pos, pos) for chrom, pos, _ in frozen]
         if any(hla.is_marker(ref) for _, _, ref in frozen):  # each reference panel has its own positions
             beyond += listing.named_regions(reading.headers, [hla.ALL]).get(hla.ALL, [])
-    elif frozen is None and regions and _may_show_ancestry(reading.headers, is_large):
-        beyond = listing.background(reading.headers)
-    thin = (
-        frozen is None and bool(regions) and not any(str(each).endswith(".vds") for each in reading.matrices)
-    )
-    return replace(reading, regions=regions, beyond=beyond, thin=thin)
+        reading = replace(reading, beyond=beyond)
+        return reading if source.regions or is_large else thinned(reading)
+    if not regions:
+        return thinned(reading) if is_large or _lists_too_many(reading.headers) else reading
+    if frozen is None:
+        found = listing.background(reading.headers) if _may_show_ancestry(reading.headers, is_large) else []
+        return replace(reading, beyond=found, thin=True)
+    return reading
+
+
+def thinned(reading: Reading) -> Reading:
+    """In place of every site, SNPs across the genome. They tell who is genotyped, and show ancestry and kinship.
+
+    The known SNPs do the first of those in a gVCF or VDS, which cannot be thinned.
+    """
+    builds = [reading.build] if reading.build else ASSEMBLIES
+    known = [Interval(snp.chrom, snp.pos(b), snp.pos(b)) for snp in SNPS.values() for b in builds]
+    found = listing.background(reading.headers, fewest=1)
+    return replace(reading, beyond=[*reading.beyond, *known, *found], thin=True)
+
+
+def _lists_too_many(headers: Sequence[Header]) -> bool:
+    """Filesets tell at once. A VCF would take a pass, so it is found out while it is read."""
+    sizes = [(len(plink.markers(header)), len(header.samples)) for header in headers if header.is_fileset]
+    return callset.is_too_many(sum(n for n, _ in sizes), sum(n * samples for n, samples in sizes))
 
 
 def _regions(root: Path, reading: Reading, *, partial: bool) -> Regions:

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from tempfile import mkdtemp
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
 from immunolake.genomics.variants import allele_statistics, hla, tables
 from immunolake.genomics.variants.ancestry import read_ancestry
-from immunolake.genomics.variants.callset import Callset, Site
+from immunolake.genomics.variants.callset import Callset, Site, TooManyRecordsError
 from immunolake.genomics.variants.dosages import NO_DOSAGE
 from immunolake.genomics.variants.facts import GenotypeFacts
 from immunolake.genomics.variants.loci import bare_contig, known_names, shown_contig
 from immunolake.genomics.variants.packing import define_views, write_calls
-from immunolake.genomics.variants.reading import Reading, plan_reading
+from immunolake.genomics.variants.reading import Reading, plan_reading, thinned
 from immunolake.genomics.variants.records import Place
 from immunolake.genomics.variants.regions import Interval, merged, overlaps
 from immunolake.genomics.variants.sample_names import individual_ids
@@ -36,8 +37,7 @@ def stage_genotypes(build: Build, source: GenotypeSource, *, frozen: Sequence[Pl
     build.notice(reading.reason)
     with (build.scratch / "spool").open("w+b") as spool:
         # Quality is a figure of a whole cohort. In one patient's file it says nothing.
-        callset = Callset(spool, source.min_quality if frozen is None else 0)
-        callset.add_panels(reading.panels(build.scratch))
+        reading, callset = _gathered(build, reading, spool, source.min_quality if frozen is None else 0)
         if callset.unplaced:
             build.notice(f"Markers left out, as they are unplaced (at position 0): {callset.unplaced:,}.")
         if callset.left_out:
@@ -49,16 +49,22 @@ def stage_genotypes(build: Build, source: GenotypeSource, *, frozen: Sequence[Pl
                 f"Records whose calls are missing, as their imputation quality is under {source.min_quality:g}:"
                 f" {callset.poorly_imputed:,}."
             )
-        regions = merged(reading.regions) if reading.regions and frozen is None else None
+        regions = merged(reading.regions) if frozen is None and reading.intervals else None
         figures = _Figures(reading.build, len(callset.samples), regions)
         wanted = [place for place in wanted if not hla.is_marker(place[2])]
         sites = map(figures.count, callset.sites(reading.build, reading.intervals, wanted))
         parts = write_calls(build, sites, reading.build, len(callset.samples))
-    _require_sites(build, reading, figures.sites, partial=frozen is not None)
+    counted = figures.sites if regions else figures.sites + figures.background
+    _require_sites(build, reading, counted, partial=frozen is not None)
     build.add(tables.PACKED_CALLS, *parts)
     build.write(tables.SITES, _with_known_names(figures.sites, reading.build))
     build.write(tables.BACKGROUND_SITES, figures.background)
-    if figures.background:
+    if not figures.sites:
+        build.notice(
+            f"{source.path} is too large to store whole, so only {len(counted):,} SNPs were read, for ancestry and"
+            " kinship. Scores read their own sites. To query or test others, name sources.genotypes.regions."
+        )
+    elif figures.background:
         build.notice(
             f"{len(figures.background):,} SNPs across the genome were read too, for ancestry and kinship."
         )
@@ -67,7 +73,7 @@ def stage_genotypes(build: Build, source: GenotypeSource, *, frozen: Sequence[Pl
         build,
         reading,
         list(callset.samples),
-        figures.called / len(figures.sites),
+        figures.called / len(counted),
         ancestry,
         scored=frozen is not None,
     )
@@ -80,6 +86,20 @@ def stage_genotypes(build: Build, source: GenotypeSource, *, frozen: Sequence[Pl
         "build": reading.build or "unknown",
         "sites": len(figures.sites),
     }
+
+
+def _gathered(build: Build, reading: Reading, spool: BinaryIO, min_quality: float) -> tuple[Reading, Callset]:
+    """A source with no regions that proves too large is read again, thinned."""
+    try:
+        callset = Callset(spool, min_quality)
+        callset.add_panels(reading.panels(Path(mkdtemp(dir=build.scratch))))
+        return reading, callset
+    except TooManyRecordsError:
+        if reading.intervals:
+            raise
+    del callset
+    spool.truncate(spool.seek(0))
+    return _gathered(build, thinned(reading), spool, min_quality)
 
 
 def _ancestry(build: Build, path: Path, csv: Csv) -> pl.DataFrame:
@@ -102,7 +122,7 @@ class _Figures:
         chrom, pos, name, ref, alts, filters, *_ = site.variant
         counts = [int(np.count_nonzero(site.codes == code)) for code in range(1, len(site.genotypes) + 1)]
         copies = allele_statistics.allele_counts([genotype.text for genotype in site.genotypes], counts)
-        if is_asked_for := site.variant.within(self.regions):
+        if (is_asked_for := site.variant.within(self.regions)) or not self.regions:
             is_dosed = site.dosages is not None and (site.dosages != NO_DOSAGE).any(axis=0)
             self.called += (site.codes > 0) | is_dosed
         (self.sites if is_asked_for else self.background).append(
@@ -144,6 +164,13 @@ def _require_sites(build: Build, reading: Reading, sites: Sequence[dict[str, Any
                     f"{message}\nCheck sources.genotypes.build, or take the region out of `regions`."
                 )
             build.notice(message)
+    if not sites and reading.beyond:
+        raise InputError(
+            f"{source} has none of the model's sites {on_build}. Check the file and its build."
+            if partial
+            else f"{source} is too large to read whole, and has no autosomal SNPs to read instead.\n"
+            "Name genes or intervals under sources.genotypes.regions, such as [ERAP1, HLA-B27]."
+        )
     if not sites:
         raise InputError(f"{source} has no site. Export it again, with its records.")
 
@@ -215,7 +242,7 @@ def _add_lineage(build: Build) -> None:
 
 
 def _methods(reading: Reading, is_imputed: bool) -> str:
-    regions = ", ".join(reading.regions) or "every region"
+    regions = ", ".join(reading.regions) or ("SNPs across the genome" if reading.beyond else "every region")
     return (
         f"Genotypes in {regions}{f' ({reading.build})' if reading.build else ''} were read with "
         f"{'Hail' if reading.engine == 'hail' else reading.engine}. Records with one position and reference allele "

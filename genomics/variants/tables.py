@@ -87,7 +87,7 @@ REGIONS = Table(
     "variants.regions",
     "The intervals that were read",
     (
-        Column("region", "VARCHAR", "The gene or interval asked for; NULL when every site was read"),
+        Column("region", "VARCHAR", "The gene or interval asked for; NULL when none was named"),
         Column("build", "VARCHAR", "GRCh37 or GRCh38; NULL when neither the settings nor the header tell"),
         SITE[0],
         Column("first_pos", "BIGINT", "The interval's first position, from 1"),

@@ -61,14 +61,18 @@ def stage_associations(build: Build, study: str, settings: Associations) -> None
         )
         build.metadata["sites tested"] = found["p_value"].count()
     else:
+        needed = f"{FEWEST_PER_CLASS} sequenced cases, and as many non-cases"
         build.notice(
-            f"No site is tested. That needs {FEWEST_PER_CLASS} sequenced cases, and as many non-cases."
+            f"No site is tested. That needs {needed if len(sites) else "sites in the source's `regions`"}."
         )
         build.write(ASSOCIATIONS, [])
     build.add_lineage(ASSOCIATIONS.name, "p_value", "variants.genotypes", "genotype")
     build.add_lineage(ASSOCIATIONS.name, "p_value", f"cohorts.{study}", "label")
     AssociationFacts(
-        methods=_methods(words), ancestry=ancestry.sentence(), relatives=_relatives(cohort), interaction=words
+        methods=_methods(words) if len(sites) else "",
+        ancestry=ancestry.sentence(),
+        relatives=_relatives(cohort),
+        interaction=words,
     ).add_to(build.staged)
 
 

@@ -102,6 +102,7 @@ def matrix_task(
     """A MatrixTable or VDS, local or at an address."""
     directory.mkdir()
     address = f"file://{path.resolve()}" if isinstance(path, Path) else path.rstrip("/")
+    thin = thin and not address.endswith(".vds")
     return Task(Path(address).name, "matrix", [address], intervals, directory, thin=thin)
 
 

@@ -8,13 +8,14 @@ from typing import BinaryIO, Protocol
 import numpy as np
 import polars as pl
 
-from immunolake.genomics.variants.callset import Callset, Site
+from immunolake.genomics.variants.callset import MAX_CALLS, MAX_RECORDS, Callset, Site, TooManyRecordsError
 from immunolake.genomics.variants.dosages import expected_copies
 from immunolake.genomics.variants.engines import plink
 from immunolake.genomics.variants.filters import failures
 from immunolake.genomics.variants.reading import Reading
 from immunolake.genomics.variants.regions import Interval
 from immunolake.genomics.variants.stored_calls import StoredSite
+from immunolake.warehouse.errors import InputError
 
 _CELLS_PER_BLOCK = 2**18
 """So few stay in the processor's cache between reading and summing."""
@@ -92,7 +93,13 @@ class _Joined:
         )
         self._wanted = known.unique().rows()
         self._callset = Callset(spool)
-        self._callset.add_panels(self._reading.panels(scratch))
+        try:
+            self._callset.add_panels(self._reading.panels(scratch))
+        except TooManyRecordsError:
+            raise InputError(
+                f"At the score's sites, {reading.source.path} has over {MAX_RECORDS:,} records or {MAX_CALLS:,}"
+                " calls.\nGive it as PLINK filesets of the same people, which have no limit."
+            ) from None
         self.samples: Sequence[str] = list(self._callset.samples)
         rows = [
             (each.chrom, each.pos, [each.ref, *each.alts], None if each.provisional else each.ref)

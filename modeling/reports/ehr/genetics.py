@@ -82,7 +82,7 @@ def _blocks(published: Published, facts: AssociationFacts) -> Iterator[Block]:
     tested = _tested(published)
     shown = _shareable(tested)
     if shown.is_empty():
-        yield "No site was tested in enough people to share its result."
+        yield f"No site was tested{' in enough people to share its result' if len(tested) else ''}."
         return
     tests = {"": "Association"} | ({"interaction_": "Interaction"} if facts.interaction else {})
     found = {prefix: f"{(tested[f'{prefix}q_value'] < FDR).sum():,}" for prefix in tests}

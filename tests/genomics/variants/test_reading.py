@@ -157,9 +157,3 @@ def test_shards_are_found_without_their_companions(tmp_path, path):
     assert [file.name for file in data_paths(root, GenotypeSource(path=path))] == ["1.vcf.gz", "2.vcf.gz"]
     with pytest.raises(InputError, match=r"no VCF.* at nowhere"):
         data_paths(root, GenotypeSource(path="nowhere"))
-
-
-def test_a_large_source_needs_regions(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_BYTES_WITHOUT_REGIONS", 10)
-    with pytest.raises(ConfigError, match="too much to read whole"):
-        plan(tmp_path)

@@ -1,4 +1,5 @@
 import gzip
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -8,14 +9,16 @@ from immunolake.assets.ehr_features import ehr_feature_steps
 from immunolake.assets.ehr_sources import Sources
 from immunolake.assets.genotypes import genotype_step
 from immunolake.assets.omop import omop_step
-from immunolake.genomics.variants.features import genotype_features
-from immunolake.genomics.variants.reading import open_source
+from immunolake.assets.polygenic_scores import score_steps
+from immunolake.genomics.variants import callset, listing, reading
+from immunolake.genomics.variants.features import freeze_genotypes, genotype_features
 from immunolake.genomics.variants.scores.matching import placed
 from immunolake.genomics.variants.scores.scoring_file import read_scoring_file
 from immunolake.genomics.variants.scores.summing import compute_score
 from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.simulate.ehr import DESIGN, simulate_ehr
-from immunolake.warehouse.errors import InputError
+from immunolake.warehouse.errors import ConfigError, InputError
+from immunolake.warehouse.features.genotype_settings import GenotypeFeature
 from immunolake.warehouse.features.settings import EhrDesign
 from immunolake.warehouse.features.spec import SpecFacts
 from immunolake.warehouse.omop.settings import OmopSource
@@ -41,8 +44,8 @@ def write_score(path, rows, columns=COLUMNS, preamble="#format_version=2.0\n#gen
 
 
 def score(genotypes, file, build="GRCh38"):
-    reading = open_source(genotypes.parent, GenotypeSource(path=genotypes.name, build=build))
-    return compute_score(reading, placed(read_scoring_file(file), reading), "it", file.parent)
+    source = reading.open_source(genotypes.parent, GenotypeSource(path=genotypes.name, build=build))
+    return compute_score(source, placed(read_scoring_file(file), source), "it", file.parent)
 
 
 @pytest.fixture(params=["a.vcf", "a.pgen"])
@@ -136,3 +139,38 @@ def test_a_score_is_a_feature_beyond_the_regions_and_for_one_new_patient(store):
     for given, value in ((source.model_copy(update={"path": "new.vcf"}), 2122), (None, VALUES[1])):
         with Sources(root, None, given).opened(store, versions.values(), print, spec) as db:
             assert genotype_features(db, spec.genotypes, [2])["ra"].to_list() == [value]
+
+
+@pytest.mark.parametrize(
+    ("path", "limit"),
+    [
+        ("a.vcf", (reading, "MAX_BYTES_WITHOUT_REGIONS")),
+        ("a.vcf", (callset, "MAX_RECORDS")),
+        ("a.pgen", (callset, "MAX_RECORDS")),
+    ],
+)
+def test_a_score_needs_no_region_of_a_source_too_large_to_store(store, tool, monkeypatch, path, limit):
+    monkeypatch.setattr(*limit, 20)
+    monkeypatch.setattr(listing, "BACKGROUND_SITES", 4)
+    root, rest = store.root, [f"s{pos} 4 {pos} A G . . GT 0/0 0/1 1/1" for pos in range(1, 31)]
+    plink2(tool, root, "--vcf", write_named(root / "a.vcf", CALLS + rest), "--make-pgen", "--out", "a")
+    write_score(root / "ra.txt.gz", WEIGHTS)
+    source, wanted = GenotypeSource(path=path, build="GRCh38"), [GenotypeFeature(score="ra.txt.gz")]
+    versions = run_steps(store, [genotype_step(root, source), *score_steps(root, "s", source, wanted)])
+    assert all(check.passed for check in versions["variants/genotypes"].checks)
+    assert "only 4 SNPs were read" in versions["variants/genotypes"].notices[-1]
+    db = store.connect()
+    frozen = freeze_genotypes(db, wanted)
+    assert genotype_features(db, frozen, [1, 2, 3])["ra"].to_list() == VALUES
+    with pytest.raises(ConfigError, match=r"Add chr4 to sources\.genotypes\.regions"):
+        freeze_genotypes(db, ["chr4"])
+    with Sources(root, None, source).opened(store, [], print, SimpleNamespace(genotypes=frozen)) as other:
+        assert genotype_features(other, frozen, [1, 2, 3])["ra"].to_list() == VALUES
+        assert len(other.sql("FROM variants.sites")) < 10
+
+
+def test_a_large_source_with_nothing_to_thin_needs_regions(store, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_BYTES_WITHOUT_REGIONS", 20)
+    write_named(store.root / "a.vcf", CALLS[-1:])
+    with pytest.raises(InputError, match="too large to read whole"):
+        run_steps(store, [genotype_step(store.root, GenotypeSource(path="a.vcf"))])
