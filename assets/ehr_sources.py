@@ -36,19 +36,17 @@ class Sources:
 
     def steps(self, spec: Spec | None = None) -> list[Step]:
         """The steps that read those that are given. To be run, they need the frozen study's `spec`."""
+        steps = [omop_step(self.root, self.omop)] if self.omop else []
+        if self.genotypes is None:
+            return steps
         frozen = []
         if spec and spec.genotypes:
-            from immunolake.genomics.population.features import frozen_loadings
+            from immunolake.genomics.variants.features import model_sites
 
-            frozen += [(site["chrom"], site["pos"], site["ref"]) for site in spec.genotypes["sites"]]
-            frozen += frozen_loadings(spec.genotypes).select("chrom", "pos", "other").rows()
-        steps = [omop_step(self.root, self.omop)] if self.omop else []
-        if self.genotypes and spec and spec.genotypes and (scores := spec.genotypes.get("scores")):
-            from immunolake.genomics.variants.scores.staging import some_sites
-
-            frozen += some_sites(scores)
-            steps.append(frozen_score_step(self.genotypes, scores))
-        return [*steps, genotype_step(self.root, self.genotypes, frozen=frozen)] if self.genotypes else steps
+            frozen = model_sites(spec.genotypes)
+            if scores := spec.genotypes.get("scores"):
+                steps.append(frozen_score_step(self.genotypes, scores))
+        return [*steps, genotype_step(self.root, self.genotypes, frozen=frozen)]
 
     def inputs(self, name: str, covariates: str | None) -> tuple[Input, ...]:
         """The inputs, named below `name`, of a step that reads them within itself."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from immunolake.expectations.gate import Gate
 from immunolake.expectations.suites.genotypes import genotype_suites
@@ -11,10 +12,11 @@ from immunolake.warehouse.store.build import Build
 from immunolake.warehouse.store.inputs import Files
 from immunolake.warehouse.store.step import Step
 
+if TYPE_CHECKING:
+    from immunolake.genomics.variants.records import ModelSite
 
-def genotype_step(
-    root: Path, source: GenotypeSource, *, frozen: Sequence[tuple[str, int, str]] | None = None
-) -> Step:
+
+def genotype_step(root: Path, source: GenotypeSource, *, frozen: Sequence[ModelSite] | None = None) -> Step:
     """For a file that is to be scored, `frozen` has the model's sites, which a gVCF's reference blocks fill in."""
 
     def build(build: Build) -> None:

@@ -10,6 +10,7 @@ from immunolake.genomics.population.independent_sites import frequencies, standa
 MOST_COMPUTED = 10
 FEWEST_CALLS = 1_000
 _ABOVE_NOISE = 1.05
+_LEAST_REFERENCE_SHARE = 0.25
 
 
 def fit_loadings(copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -32,14 +33,19 @@ def project(
     """Samples by components, from blocks of the sites' rows and their copies. NaN with too few calls.
 
     A sample is scaled by the share of the loadings that it has calls for, or gaps would draw it to the centre.
+    Copies are of the alternative allele. A sample with far too few reference calls is NaN too: it comes from a file
+    of variants alone, whose gaps are no accident.
     """
     sums, shares = np.zeros((2, loadings.shape[1], samples))
-    calls = np.zeros(samples, int)
+    calls, references, expected = np.zeros((3, samples))
     for rows, copies in blocks:
         weights = loadings[rows].T.astype(float)
         sums += weights @ standardised(copies, frequency[rows].astype(float))
         shares += weights**2 @ (copies >= 0)
         calls += np.count_nonzero(copies >= 0, axis=0)
+        references += np.count_nonzero(copies == 0, axis=0)
+        expected += (1 - frequency[rows]) ** 2 @ (copies >= 0)
     shares[:, calls < min(FEWEST_CALLS, len(loadings) / 2)] = np.nan
+    shares[:, references < _LEAST_REFERENCE_SHARE * expected] = np.nan
     # Rounded, so that a sample's last digits do not depend on who else is in the file.
     return (sums / shares / np.sqrt(len(loadings))).T.round(6)

@@ -10,7 +10,8 @@ import polars as pl
 
 from immunolake.genomics.population import tables
 from immunolake.genomics.population.stored import stored_rows
-from immunolake.genomics.variants.blocks import allele_blocks, counted_alleles
+from immunolake.genomics.variants.blocks import allele_blocks
+from immunolake.genomics.variants.regions import bare_contigs
 from immunolake.warehouse.errors import ConfigError
 
 type Spec = dict[str, Any]
@@ -61,16 +62,21 @@ def component_notices(db: duckdb.DuckDBPyConnection, spec: Spec) -> list[str]:
 
     if not (frozen := spec.get("ancestry")):
         return []
-    instead = "Everyone is scored as of the training samples' median ancestry."
+    instead = "scored as of the training samples' median ancestry."
     if len(loadings := frozen_loadings(spec)):
-        if (held := len(loadings.join(counted_alleles(db), ["chrom", "pos"], "semi"))) < FEWEST_CALLS:
+        samples = db.sql("SELECT sample_index FROM variants.samples WHERE call_rate > 0").pl()
+        if (unplaced := np.isnan(_projected(db, loadings, samples)).any(axis=1)).any():
+            who, they = (
+                ("No sample has", "Everyone is") if unplaced.all() else ("Some samples lack", "They are")
+            )
             return [
-                f"The genotype file has {held:,} of the model's {len(loadings):,} ancestry sites. {instead}"
+                f"{who} calls, with the reference calls that a VCF of variants alone omits, at {FEWEST_CALLS:,} of "
+                f"the model's {len(loadings):,} ancestry sites. {they} {instead}"
             ]
     elif not _is_same_table(db, frozen["marks"]):
         return [
             "The model's ancestry components come from a table that these genotypes do not have, and another "
-            f"table's would mean something else. {instead}"
+            f"table's would mean something else. Everyone is {instead}"
         ]
     return []
 
@@ -101,10 +107,18 @@ def _require(count: int, least: int) -> None:
 def _projected(db: duckdb.DuckDBPyConnection, loadings: pl.DataFrame, samples: pl.DataFrame) -> np.ndarray:
     from immunolake.genomics.population.components import project
 
-    weights = np.array(loadings["loadings"].to_list())
-    return project(
-        allele_blocks(db, loadings, samples), loadings["frequency"].to_numpy(), weights, len(samples)
+    # PLINK may have had the alleles the other way round from this file.
+    query = "SELECT DISTINCT chrom, pos, ref AS allele, -1 AS sign FROM variants.packed_calls"
+    stored = bare_contigs(db.sql(query).pl())
+    sites = loadings.join(stored, ["chrom", "pos", "allele"], "left", maintain_order="left")
+    sign, is_swapped = sites["sign"].fill_null(1).to_numpy(), pl.col("sign").is_not_null()
+    sites = sites.with_columns(
+        allele=pl.when(is_swapped).then("other").otherwise("allele"),
+        other=pl.when(is_swapped).then("allele").otherwise("other"),
     )
+    frequency = (sign < 0) + sign * sites["frequency"].to_numpy().astype(float)
+    weights = sign[:, None] * np.array(sites["loadings"].to_list())
+    return project(allele_blocks(db, sites, samples), frequency, weights, len(samples))
 
 
 def _listed(samples: pl.DataFrame, count: int) -> np.ndarray:

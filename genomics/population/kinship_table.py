@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from immunolake.genomics.variants.sample_names import table_ids
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.read.source import Source
 from immunolake.warehouse.read.tables import read_table
@@ -34,14 +35,15 @@ def read_kinship(source: Source) -> pl.DataFrame:
             "Give it a row for each pair, with the columns ID1, ID2 and Kinship."
         )
     cells = columns[measure].replace(["nan", "-nan", "inf", "-inf"], None)  # a pair with no call in common
-    kinship = (
-        parse_numbers(cells, source.name, source.csv.decimal or decimal_mark(cells)) * _MEASURES[measure]
-    )
+    decimal = source.csv.decimal or decimal_mark(cells)
+    kinship = parse_numbers(cells, source.name, decimal) * _MEASURES[measure]
+    if len(kinship) and kinship.is_null().all():
+        raise InputError(f"Column {cells.name} of {source.name} has no value. Give each pair's kinship.")
     if (kinship > _MOST_KINSHIP).any():
         raise InputError(
             f"Column {cells.name} of {source.name} has values over {_MOST_KINSHIP}.\n"
             "Give kinship coefficients, which are 0.5 for twins and 0.25 for siblings."
         )
-    first, second = (columns[name].str.replace(r"^(-?\d+)\.0+$", "${1}") for name in pair)
+    first, second = (table_ids(columns[name], decimal) for name in pair)
     pairs = pl.DataFrame({"sample_id": first, "relative_id": second, "kinship": kinship})
     return pairs.drop_nulls().filter(pl.col("sample_id") != pl.col("relative_id"))

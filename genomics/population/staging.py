@@ -11,6 +11,7 @@ from immunolake.genomics.population.independent_sites import copies_of, evenly, 
 from immunolake.genomics.population.kinship_table import read_kinship
 from immunolake.genomics.variants.ancestry import read_ancestry
 from immunolake.genomics.variants.blocks import allele_blocks
+from immunolake.genomics.variants.sample_names import as_samples
 from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import InputError
@@ -58,9 +59,8 @@ def _marks(file: Source) -> list[int]:
 
 def _listed_pairs(build: Build, file: Source, samples: pl.DataFrame) -> pl.DataFrame:
     """The table may have a sample's whole name or its person's id, and people who have no sample here."""
-    known = samples.drop_nulls("person_id").unique("person_id")  # the gate tells of a repeat
-    named = pl.col("sample_id", "relative_id").replace(known["person_id"].cast(pl.String), known["sample_id"])
-    pairs = read_kinship(file).with_columns(named)
+    pairs = read_kinship(file)
+    pairs = pairs.with_columns(as_samples(pairs[end], samples) for end in ("sample_id", "relative_id"))
     for notice in file.notices:
         build.notice(notice)
     ids = pl.concat([pairs["sample_id"], pairs["relative_id"]])

@@ -34,6 +34,7 @@ LOADINGS = Table(
         Column("chrom", "VARCHAR", "The autosome's number"),
         SITE[1],
         Column("other", "VARCHAR", "The reference allele"),
+        Column("provisional", "BOOLEAN", "Whether that is only PLINK's choice"),
         _ALLELE,
         Column("frequency", "FLOAT", "Its frequency in the unrelated samples that gave the components"),
         Column("loadings", "FLOAT[]", "The weight of its standardised copies in each component"),

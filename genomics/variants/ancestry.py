@@ -5,7 +5,9 @@ from pathlib import PurePath
 
 import polars as pl
 
+from immunolake.genomics.variants.sample_names import table_ids
 from immunolake.warehouse.errors import InputError
+from immunolake.warehouse.read.settings import Mark
 from immunolake.warehouse.read.source import Source
 from immunolake.warehouse.read.tables import read_table
 from immunolake.warehouse.read.values import cleaned, decimal_mark, parse_numbers
@@ -13,7 +15,7 @@ from immunolake.warehouse.read.values import cleaned, decimal_mark, parse_number
 _IDS = ("iid", "sample_id", "person_id", "research_id", "s")
 _GROUPS = ("ancestry", "ancestry_pred", "population", "superpopulation")
 _COMPONENT = re.compile(r"pc_?(\d+)(_avg)?")
-_NUMBER = re.compile(r"-?\d[-+.\de_]*")
+_NUMBER = re.compile(r"-?\d[-+.,\deE_]*")
 _UNNAMED = ("column_1", "unnamed_0", "x", "_1", "index")
 """What pandas and R leave above their row numbers, also after reading such a file and writing it again."""
 
@@ -22,7 +24,7 @@ def read_ancestry(source: Source) -> pl.DataFrame:
     """`sample_id`, `ancestry` and `components`, with one row for each sample."""
     table = read_table(source, (*_IDS, *_GROUPS, "pc1", "pc2"))
     if (
-        ".eigenvec" in PurePath(source.name).suffixes
+        ".eigenvec" in PurePath(source.name.casefold()).suffixes
         and table.width > 2
         and _NUMBER.fullmatch(table.columns[2])
     ):
@@ -31,11 +33,16 @@ def read_ancestry(source: Source) -> pl.DataFrame:
     columns = {re.sub(r"\W+", "_", column.name.lstrip("#").casefold()): column for column in table}
     ids = _ids(source, columns)
     groups = next((_groups(columns[name]) for name in _GROUPS if name in columns), None)
-    components = _components(source, columns)
+    numbered = {
+        int(found[1]): cells for name, cells in columns.items() if (found := _COMPONENT.fullmatch(name))
+    }
+    texts = [numbered[number] for number in sorted(numbered)]
+    decimal = source.csv.decimal or (decimal_mark(pl.concat(texts)) if texts else None)
+    components = _components(source, texts, decimal) if texts else _listed_components(source, columns)
     if groups is None and components is None:
         raise InputError(f"{source.name} has no column `ancestry` and no `PC1`. Name its columns so.")
     result = pl.select(
-        sample_id=ids.str.replace(r"^(-?\d+)\.0+$", "${1}"),  # pandas writes ids so when one is blank
+        sample_id=table_ids(ids, decimal),
         ancestry=pl.lit(groups, pl.String),
         components=pl.lit(None, pl.List(pl.Float64)) if components is None else components,
     )
@@ -67,17 +74,14 @@ def _groups(cells: pl.Series) -> pl.Series:
     return cleaned(cells).to_frame().select(group.max().over(group.str.to_lowercase())).to_series()
 
 
-def _components(source: Source, columns: dict[str, pl.Series]) -> pl.Series | None:
-    numbered = {
-        int(match[1]): cells for name, cells in columns.items() if (match := _COMPONENT.fullmatch(name))
-    }
-    if numbered:
-        texts = [numbered[number] for number in sorted(numbered)]
-        decimal = source.csv.decimal or decimal_mark(pl.concat(texts))
-        values = [parse_numbers(cells, source.name, decimal).alias(cells.name) for cells in texts]
-        if not all(each.is_finite().all() for each in values):
-            raise InputError(f"{source.name} has a component that is not finite. Correct or empty the cell.")
-        return pl.select(pl.concat_list(values)).to_series()
+def _components(source: Source, texts: list[pl.Series], decimal: Mark | None) -> pl.Series:
+    values = [parse_numbers(cells, source.name, decimal).alias(cells.name) for cells in texts]
+    if not all(each.is_finite().all() for each in values):
+        raise InputError(f"{source.name} has a component that is not finite. Correct or empty the cell.")
+    return pl.select(pl.concat_list(values)).to_series()
+
+
+def _listed_components(source: Source, columns: dict[str, pl.Series]) -> pl.Series | None:
     if "pca_features" not in columns:
         return None
     try:

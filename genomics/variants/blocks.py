@@ -16,7 +16,7 @@ _SITES = "SELECT *, false AS background FROM variants.sites UNION ALL SELECT *, 
 _COUNTED = f"""
 SELECT chrom, pos, ref, variant_id, alleles[place] AS allele, ref AS other, frequencies[place] AS frequency,
        call_rate, quality, len(alleles) = 2 AND len(ref) = 1 AND alleles[2] IN ('A', 'C', 'G', 'T') AS is_snp,
-       background
+       provisional, background
 FROM (SELECT *, coalesce(list_position(frequencies[2:], list_max(frequencies[2:])), 1) + 1 AS place FROM ({_SITES}))
 WHERE len(alleles) > 1
 """
@@ -91,17 +91,21 @@ def allele_blocks(
 
 
 def _stored_places(db: duckdb.DuckDBPyConnection, sites: pl.DataFrame) -> pl.DataFrame:
-    """`row` in `sites`, and `stored`, the place of the site that has both its alleles."""
+    """`row` in `sites`, and `stored`, the place of the site that has both its alleles.
+
+    Or it has one of them alone, as where one patient is homozygous in a gVCF or a .bed.
+    """
     stored = (
         db.sql("SELECT chrom, pos, ref, alleles FROM variants.packed_calls").pl().with_row_index("stored")
     )
     wanted = sites.select("chrom", pl.col("pos").cast(pl.Int64), "allele", "other").with_row_index("row")
     listed = pl.col("alleles").list
+    shared = pl.sum_horizontal(listed.contains(pl.col(name)) for name in ("allele", "other"))
     return (
         bare_contigs(wanted)
         .join(bare_contigs(stored), on=["chrom", "pos"])
-        .filter(listed.contains(pl.col("allele")), listed.contains(pl.col("other")))
-        .sort(pl.col("ref") != pl.col("other"), "stored")
+        .filter(shared >= listed.len().clip(upper_bound=2))
+        .sort(shared < 2, pl.col("ref") != pl.col("other"), "stored")
         .unique("row", keep="first")
         .sort("stored", "row")
         .cast({"stored": pl.Int64, "row": pl.Int64})

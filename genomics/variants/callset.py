@@ -14,8 +14,16 @@ from immunolake.genomics.variants.dosages import NO_DOSAGE, POOR_IMPUTATION, Dos
 from immunolake.genomics.variants.encoding import Genotype, encode
 from immunolake.genomics.variants.loci import SNPS
 from immunolake.genomics.variants.markers import over_reference, site_references, under_own_name
-from immunolake.genomics.variants.records import ANY_OTHER_ALLELE, Call, Panel, Place, Record, Variant
-from immunolake.genomics.variants.regions import Interval
+from immunolake.genomics.variants.records import (
+    ANY_OTHER_ALLELE,
+    Call,
+    ModelSite,
+    Panel,
+    Place,
+    Record,
+    Variant,
+)
+from immunolake.genomics.variants.regions import Interval, overlaps
 from immunolake.genomics.variants.sample_blocks import SampleBlocks
 from immunolake.genomics.variants.sample_names import spelt_alike
 from immunolake.warehouse.errors import InputError
@@ -136,27 +144,27 @@ class Callset:
             )
 
     def sites(
-        self, build: str | None, intervals: Sequence[Interval] | None, wanted: Iterable[Place] = ()
+        self, build: str | None, intervals: Sequence[Interval] | None, wanted: Iterable[ModelSite] = ()
     ) -> Iterator[Site]:
         """Every site in order. The known SNPs and `wanted` are sites too where a reference block covers them."""
         for panels in self._blocks.values():
             for blocks in panels.values():
                 blocks.sort(key=lambda block: block.variant.pos)
-        known = [(snp.chrom, snp.pos(build), snp.ref) for snp in SNPS.values()] if build else []
-        expected: dict[tuple[str, int], list[str]] = defaultdict(list)
-        for chrom, pos, ref in (*wanted, *known):
-            if Variant(chrom, pos, None, ref, (), (), None).within(intervals):
-                expected[chrom, pos].append(ref)
-        places = {*self._sites, *((*at, ref) for at, refs in expected.items() for ref in refs)}
+        known = [ModelSite(snp.chrom, snp.pos(build), snp.ref) for snp in SNPS.values()] if build else []
+        expected: dict[tuple[str, int], list[ModelSite]] = defaultdict(list)
+        for site in (*wanted, *known):
+            if overlaps(intervals, site.chrom, site.pos, site.pos):
+                expected[site.chrom, site.pos].append(site)
+        places = {*self._sites, *(site[:3] for many in expected.values() for site in many)}
         ordered = sorted(places, key=lambda place: (place[0].zfill(2), *place))
         for (chrom, pos), here in groupby(ordered, key=lambda place: place[:2]):
             listed = {place[2]: self._sites[place] for place in here if place in self._sites}
             copies = {n: blocks.reference_copies(pos) for n, blocks in self._sample_blocks[chrom].items()}
-            refs = expected.get((chrom, pos), [])
+            asked = expected.get((chrom, pos), [])
             if listed:
-                sites = _regrouped(listed, refs)
-            elif self._covering(chrom, pos, refs[0]) or any(each.any() for each in copies.values()):
-                sites = {ref: {} for ref in refs}
+                sites = _regrouped(listed, [site.ref for site in asked])
+            elif self._covering(chrom, pos, asked[0].ref) or any(each.any() for each in copies.values()):
+                sites = {site.ref: {} for site in asked if not site.provisional}
             else:
                 continue
             for ref in sorted(sites):

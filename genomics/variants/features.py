@@ -9,11 +9,17 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from immunolake.genomics.population.features import component_features, component_notices, freeze_components
+from immunolake.genomics.population.features import (
+    component_features,
+    component_notices,
+    freeze_components,
+    frozen_loadings,
+)
 from immunolake.genomics.variants import allotypes, hla
 from immunolake.genomics.variants.loci import SNPS, bare_contig, known_names, shown_contig
+from immunolake.genomics.variants.records import ModelSite
 from immunolake.genomics.variants.regions import Interval, marker_id, merged, resolve
-from immunolake.genomics.variants.scores.staging import freeze_score, score_values
+from immunolake.genomics.variants.scores.staging import freeze_score, score_values, some_sites
 from immunolake.genomics.variants.site_matching import matched
 from immunolake.genomics.variants.stored_calls import StoredSite, samples_of, stored_sites
 from immunolake.warehouse import resources
@@ -30,7 +36,7 @@ _LONGEST_ALLELE_IN_A_NAME = 8
 def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFeature | str]) -> Spec:
     """The sites and allele lists that a study's `features.genotypes` stands for, as JSON values."""
     build, named = _regions(db)
-    query = "SELECT chrom, pos, ref, alleles, variant_id, has_dosages FROM variants.sites ORDER BY chrom, pos, ref"
+    query = "SELECT chrom, pos, ref, alleles, variant_id, has_dosages, provisional FROM variants.sites ORDER BY 1, 2, 3"
     listed: list[tuple[Any, ...]] = [(bare_contig(chrom), *rest) for chrom, *rest in db.sql(query).fetchall()]
     sites: dict[tuple[str, int, str], dict[str, Any]] = {}
     asks_for_ancestry = False
@@ -54,14 +60,22 @@ def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFea
             raise InputError(
                 f"The genotype source has no site in {region} on {build}. Take it out of the study."
             )
-        for chrom, pos, ref, alleles, _, is_imputed in found:
+        for chrom, pos, ref, alleles, _, is_imputed, is_provisional in found:
             site = {"region": region, "chrom": chrom, "pos": pos, "ref": ref, "alleles": alleles}
             site |= {"imputed": True} if is_imputed else {}
+            site |= {"provisional": True} if is_provisional else {}
             encodings = sites.setdefault((chrom, pos, ref), site | {"encodings": []})["encodings"]
             encodings[:] = sorted({*encodings, "dosage" if hla.is_marker(ref) else entry.encoding})
     spec = {"build": build, "sites": _with_names(list(sites.values()), build)}
     spec |= freeze_components(db, asked=asks_for_ancestry)
     return spec | {"scores": scores} if scores else spec
+
+
+def model_sites(spec: Spec) -> list[ModelSite]:
+    """Where a file that is to be scored is read."""
+    sites = [ModelSite(s["chrom"], s["pos"], s["ref"], s.get("provisional", False)) for s in spec["sites"]]
+    loadings = frozen_loadings(spec).select("chrom", "pos", "other", "provisional")
+    return [*sites, *(ModelSite(*row) for row in loadings.iter_rows()), *some_sites(spec.get("scores", ()))]
 
 
 def genotype_features(
@@ -253,6 +267,7 @@ def _allotype_sites(sites: list[tuple[Any, ...]], build: str) -> list[tuple[Any,
             snp.ref,
             listed.get((snp.pos(build), snp.ref), [snp.ref, snp.alt]),
             None,
+            False,
             False,
         )
         for snp in snps.values()

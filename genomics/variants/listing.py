@@ -23,7 +23,7 @@ def located(headers: Sequence[Header], ids: Collection[str], *, hla_alleles: boo
     name = pl.col("id")
     wanted = name.is_in(pl.Series(list(ids), dtype=pl.String).implode())
     if hla_alleles:
-        wanted |= name.str.contains(r"^hla|\*")
+        wanted |= name.str.contains(hla.POSSIBLE_ID)
     found = [
         markers.select("chrom", "pos", name.str.to_lowercase().str.split(";")).explode("id").filter(wanted)
         for markers in _markers(headers)

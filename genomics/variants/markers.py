@@ -59,24 +59,15 @@ def over_reference(ref: str, variant: Variant, calls: Sequence[Call]) -> tuple[V
 
 
 def under_own_name(record: Record) -> Record:
-    """Markers of HLA alleles share positions and letters, so their alleles become `no DRB1*04:01` and `DRB1*04:01`.
-
-    All three programs write A for absent. PLINK may have put it first or second.
-    """
+    """The record of an HLA marker with its `named_alleles`, of which the absent one is the reference."""
     variant = record.variant
     if not variant.id or variant.id.startswith("rs") or len(variant.alts) > 1:
         return record
-    letters = variant.ref, *variant.alts
-    residue = hla.RESIDUE.match(variant.id)
-    is_residue = residue and set(letters) <= ({"A", "P"} if residue[1] == "SNP" else {"A", "P", "T"})
-    if not (name := variant.id if is_residue else hla.allele_name(variant.id)):
+    if not (named := hla.named_alleles(variant.id, (variant.ref, *variant.alts))):
         return record
-    absent = hla.ABSENT + name
-    alleles = tuple({"A": absent, UNKNOWN_BASE: UNKNOWN_BASE}.get(letter, name) for letter in letters)
-    if len(set(alleles)) < len(alleles):
-        return record
+    name, alleles = named
     renamed = variant._replace(id=name, ref=alleles[0], alts=alleles[1:], provisional=True)
-    renamed, calls = over_reference(absent, renamed, record.calls)
+    renamed, calls = over_reference(hla.ABSENT + name, renamed, record.calls)
     return record._replace(
         variant=renamed._replace(alts=(name,), provisional=False),
         calls=calls,

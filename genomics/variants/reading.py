@@ -13,7 +13,7 @@ from immunolake.genomics.variants.gene_file import gene_spans
 from immunolake.genomics.variants.header import Header, read_header, require_distinct
 from immunolake.genomics.variants.inputs import data_paths, is_fileset, is_remote, matrix_metadata
 from immunolake.genomics.variants.loci import ASSEMBLIES, SNPS
-from immunolake.genomics.variants.records import Panel, Place, Record
+from immunolake.genomics.variants.records import ModelSite, Panel, Record
 from immunolake.genomics.variants.regions import Interval, Regions, marker_id, merged, resolve
 from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.warehouse.errors import ConfigError, ImmunolakeError, InputError
@@ -88,7 +88,7 @@ def open_source(root: Path, source: GenotypeSource) -> Reading:
     return Reading(source, headers, matrices, build, *_engine(source, headers, bool(matrices)))
 
 
-def plan_reading(root: Path, source: GenotypeSource, frozen: Sequence[Place] | None = None) -> Reading:
+def plan_reading(root: Path, source: GenotypeSource, frozen: Sequence[ModelSite] | None = None) -> Reading:
     """The source with its regions. A model's `frozen` sites are read wherever they lie."""
     reading = open_source(root, source)
     is_large = is_remote(source) or _bytes(data_paths(root, source)) > MAX_BYTES_WITHOUT_REGIONS
@@ -97,8 +97,8 @@ def plan_reading(root: Path, source: GenotypeSource, frozen: Sequence[Place] | N
     regions = {} if frozen and is_unplaced else _regions(root, reading, partial=frozen is not None)
     reading = replace(reading, regions=regions)
     if frozen:
-        beyond = [Interval(chrom, pos, pos) for chrom, pos, _ in frozen]
-        if any(hla.is_marker(ref) for _, _, ref in frozen):  # each reference panel has its own positions
+        beyond = [Interval(site.chrom, site.pos, site.pos) for site in frozen]
+        if any(hla.is_marker(site.ref) for site in frozen):  # each reference panel has its own positions
             beyond += listing.named_regions(reading.headers, [hla.ALL]).get(hla.ALL, [])
         reading = replace(reading, beyond=beyond)
         return reading if source.regions or is_large else thinned(reading)

@@ -24,6 +24,15 @@ type Place = tuple[str, int, str]
 """A bare contig, a position and a reference allele."""
 
 
+class ModelSite(NamedTuple):
+    """Where a model has a site. A gVCF's reference blocks say nothing of one whose `ref` is `provisional`."""
+
+    chrom: str
+    pos: int
+    ref: str
+    provisional: bool = False
+
+
 class Call(NamedTuple):
     """Places in a record's allele list, None where missing."""
 

@@ -22,7 +22,7 @@ class GenotypeSource(Settings):
     build: Assembly | None = None
     """GRCh37 or GRCh38. Optional when the header tells, or when no region is a gene."""
     regions: tuple[str, ...] = ()
-    """Genes, rs ids, `HLA` for imputed alleles, or intervals such as `chr6:31398010`. The default is all, if they fit."""
+    """Genes, rs ids, `HLA` for imputed alleles, or intervals such as `chr6:31398010-31398010`. The default is all."""
     min_quality: float = Field(default=0.3, ge=0, le=1)
     """The imputation quality (R2, DR2 or INFO) under which a site's calls are missing. Scores use every site."""
     engine: Literal["auto", "hail", "cyvcf2"] = "auto"

@@ -16,9 +16,9 @@ from immunolake.genomics.variants.facts import GenotypeFacts
 from immunolake.genomics.variants.loci import bare_contig, known_names, shown_contig
 from immunolake.genomics.variants.packing import define_views, write_calls
 from immunolake.genomics.variants.reading import Reading, plan_reading, thinned
-from immunolake.genomics.variants.records import Place
+from immunolake.genomics.variants.records import ModelSite
 from immunolake.genomics.variants.regions import Interval, merged, overlaps
-from immunolake.genomics.variants.sample_names import individual_ids
+from immunolake.genomics.variants.sample_names import as_samples, individual_ids
 from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.warehouse.disclosure import safe_count
 from immunolake.warehouse.errors import InputError
@@ -26,12 +26,12 @@ from immunolake.warehouse.read.settings import Csv
 from immunolake.warehouse.read.source import Source
 from immunolake.warehouse.store.build import Build
 
-_PERSON_ID = "CASE WHEN regexp_full_match(individual, '-?[0-9]+') THEN TRY_CAST(individual AS BIGINT) END"
 
-
-def stage_genotypes(build: Build, source: GenotypeSource, *, frozen: Sequence[Place] | None = None) -> None:
+def stage_genotypes(
+    build: Build, source: GenotypeSource, *, frozen: Sequence[ModelSite] | None = None
+) -> None:
     """A file that is to be scored is given the `frozen` sites of the model. Some of its regions may have no site."""
-    wanted = [(bare_contig(chrom), pos, ref) for chrom, pos, ref in frozen or ()]
+    wanted = [site._replace(chrom=bare_contig(site.chrom)) for site in frozen or ()]
     reading = plan_reading(build.root, source, None if frozen is None else wanted)
     ancestry = _ancestry(build, build.root / source.ancestry, source.csv) if source.ancestry else None
     build.notice(reading.reason)
@@ -51,7 +51,7 @@ def stage_genotypes(build: Build, source: GenotypeSource, *, frozen: Sequence[Pl
             )
         regions = merged(reading.regions) if frozen is None and reading.intervals else None
         figures = _Figures(reading.build, len(callset.samples), regions)
-        wanted = [place for place in wanted if not hla.is_marker(place[2])]
+        wanted = [site for site in wanted if not hla.is_marker(site.ref)]
         sites = map(figures.count, callset.sites(reading.build, reading.intervals, wanted))
         parts = write_calls(build, sites, reading.build, len(callset.samples))
     counted = figures.sites if regions else figures.sites + figures.background
@@ -139,6 +139,7 @@ class _Figures:
                 "filter": ";".join(filters) or None,
                 "quality": site.variant.quality,
                 "has_dosages": site.dosages is not None,
+                "provisional": site.variant.provisional,
             }
         )
         return site._replace(background=not is_asked_for)
@@ -196,20 +197,25 @@ def _write_samples(
     from_plink = set().union(*{header.samples for header in reading.headers if header.from_plink})
     columns = {"sample_id": names, "individual": individual_ids(names, from_plink), "call_rate": call_rates}
     samples = pl.DataFrame(columns).with_row_index("sample_index", 1)
+    individual = pl.col("individual")
+    samples = samples.with_columns(
+        person_id=pl.when(individual.str.contains("^-?[0-9]+$")).then(individual.cast(pl.Int64, strict=False))
+    )
     if columns["individual"] != names:
         build.notice("Samples' names are read as PLINK's FID_IID, with the person's id as the IID.")
     if ancestry is not None:
         samples = _with_ancestry(build, samples, ancestry, scored=scored)
-    build.db.register("named_samples", samples)
-    build.write(
-        tables.SAMPLES, f"SELECT * EXCLUDE (individual), {_PERSON_ID} AS person_id FROM named_samples"
-    )
+    build.write(tables.SAMPLES, samples.drop("individual"))
 
 
 def _with_ancestry(
     build: Build, samples: pl.DataFrame, ancestry: pl.DataFrame, *, scored: bool
 ) -> pl.DataFrame:
     """The table may have a sample's whole name or, as PLINK's own do, its IID."""
+    named = ancestry.with_columns(as_samples(ancestry["sample_id"], samples))
+    ancestry = pl.concat([ancestry, named]).unique(
+        "sample_id", keep="first"
+    )  # a sample's own name comes first
     ids = ancestry["sample_id"].implode()
     key = pl.when(pl.col("sample_id").is_in(ids)).then("sample_id").otherwise("individual")
     keyed = samples.with_columns(key=key)

@@ -64,6 +64,7 @@ SITES = Table(
         Column("filter", "VARCHAR", "The filters that its records failed; NULL when all passed"),
         Column("quality", "DOUBLE", "The imputation's R2, DR2 or INFO; the lowest, if its records differ"),
         Column("has_dosages", "BOOLEAN", "Whether it is in variants.dosages"),
+        Column("provisional", "BOOLEAN", "Whether `ref` is only PLINK's choice, and may not be the genome's"),
     ),
 )
 BACKGROUND_SITES = Table(

@@ -6,7 +6,6 @@ from duckdb import DuckDBPyConnection
 
 from immunolake.genomics.population.associations import associate
 from immunolake.genomics.population.facts import AssociationFacts
-from immunolake.genomics.population.independent_sites import copies_of
 from immunolake.genomics.population.settings import Associations
 from immunolake.genomics.population.tables import ASSOCIATIONS
 from immunolake.genomics.variants.blocks import allele_blocks, counted_alleles, has_dosages
@@ -104,17 +103,27 @@ def _modifier(
             f"associations.interaction must be {B27}, or a feature that is a number or a flag, not '{name}'. "
             f"{choices(name, [B27, *numbers], most=3)}"
         )
-    if typed := [each for each in numbers if each.startswith("B*27")]:
-        most = np.max([values[each].to_numpy() for each in typed], axis=0)
-        return np.where(np.isnan(most), np.nan, most > 0.5), f"carrying {B27}"
+    return b27_carriers(db, samples)
+
+
+def b27_carriers(db: DuckDBPyConnection, samples: pl.DataFrame) -> tuple[np.ndarray, str]:
+    """From the source's imputed alleles, or else the first tag that shows a carrier. Also that in words."""
     stored = counted_alleles(db)
+    candidates = {f"carrying {B27}": stored.filter(pl.col("allele").str.starts_with("B*27"))}
     for tag in _B27_TAGS:
-        site = stored.filter(variant_id=tag).with_columns(
+        site = stored.filter(variant_id=tag).head(1)
+        candidates[f"carrying {B27} ({tag}-{SNPS[tag].alt})"] = site.with_columns(
             allele=pl.lit(SNPS[tag].alt), other=pl.lit(SNPS[tag].ref)
         )
-        if len(site):
-            copies = copies_of(db, site.head(1), samples)[0]
-            return np.where(copies < 0, np.nan, copies > 0), f"carrying {B27} ({tag}-{SNPS[tag].alt})"
+    for words, sites in candidates.items():
+        copies = [row for block in allele_blocks(db, sites, samples, dosages=True) for row in block.copies]
+        most = np.fmax.reduce(
+            [np.full(len(samples), np.nan), *copies]
+        )  # a rare subtype may be poorly imputed
+        if (most > 0.5).any():
+            return np.where(np.isnan(most), np.nan, most > 0.5), words
+    if any(map(len, candidates.values())):
+        return np.zeros(len(samples)), f"carrying {B27}"
     raise ConfigError(
         f"associations.interaction is {B27}, and the genotypes have none of its tags, {', '.join(_B27_TAGS)}.\n"
         f"Add {B27} to sources.genotypes.regions, or name a feature that tells who carries it."

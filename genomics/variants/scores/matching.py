@@ -4,6 +4,7 @@ import polars as pl
 
 from immunolake.genomics.variants.listing import located
 from immunolake.genomics.variants.reading import Reading
+from immunolake.genomics.variants.scores.hla_markers import marker_names
 from immunolake.genomics.variants.scores.scoring_file import ScoringFile
 from immunolake.warehouse.errors import InputError
 
@@ -25,7 +26,7 @@ def placed(file: ScoringFile, reading: Reading) -> pl.DataFrame:
     possible = [positions for build, positions in file.positions if not (build and reading.build)]
     ids = file.weights["id"].drop_nulls()
     found = located(reading.headers if len(ids) else (), ids).unique("id", keep="first")
-    if found.is_empty() and not possible:
+    if found.is_empty() and not possible and marker_names(file.weights).has_nulls():
         builds = " and ".join(sorted({build for build, _ in file.positions if build}))
         raise InputError(
             f"{file.name} has {f'positions on {builds}' if builds else 'no positions'}, and no rs id that"

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
+from immunolake.genomics.variants import hla
 from immunolake.genomics.variants.header import builds_named
 from immunolake.genomics.variants.regions import bare_contigs
+from immunolake.genomics.variants.scores.hla_markers import marker_names, with_named_alleles
 from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.read.source import Source, as_text
 from immunolake.warehouse.read.tables import read_table
@@ -59,13 +61,15 @@ def read_scoring_file(path: Path) -> ScoringFile:
         return pl.coalesce(*present, pl.lit(None, pl.String))
 
     other = first_of("other_allele", "reference_allele", "hm_inferotherallele").str.to_uppercase()
-    table = pl.select(
-        id=first_of("hm_rsid", "rsid", "rs_id").str.to_lowercase(),
-        effect_allele=first_of("effect_allele").str.to_uppercase(),
-        other_allele=pl.when(~other.str.contains("/", literal=True)).then(
-            other
-        ),  # an inferred one may be a list
-        weight=weights,
+    table = _with_markers(
+        pl.select(
+            id=first_of("hm_rsid", "rsid", "rs_id"),
+            effect_allele=first_of("effect_allele").str.to_uppercase(),
+            other_allele=pl.when(~other.str.contains("/", literal=True)).then(
+                other
+            ),  # inferred ones are listed
+            weight=weights,
+        )
     )
     stated = {
         key[0].casefold() == "h": value for key, value in _BUILD.findall(preamble) if value.upper() != "NR"
@@ -78,6 +82,24 @@ def read_scoring_file(path: Path) -> ScoringFile:
     if not positions and table["id"].is_null().all():
         raise InputError(f"{path.name} places no variant. It needs chr_name and chr_position, or rsID.")
     return ScoringFile(path.name, table, positions)
+
+
+def _with_markers(table: pl.DataFrame) -> pl.DataFrame:
+    """An HLA allele is the effect allele itself, or else the id of a row whose alleles are letters."""
+    effect, other = pl.col("effect_allele"), pl.col("other_allele")
+    spelt = table["effect_allele"].filter(table["effect_allele"].str.contains(hla.POSSIBLE_ID)).unique()
+    name = effect.replace_strict(
+        {each: hla.allele_name(each) for each in spelt}, default=None, return_dtype=pl.String
+    )
+    table = table.with_columns(
+        id=pl.coalesce(name, "id"),
+        effect_allele=pl.when(name.is_null()).then(effect).otherwise(pl.lit("P")),
+        other_allele=pl.when(name.is_null() & (other != effect)).then(other),
+    )
+    lettered = pl.when(effect == "A").then(pl.lit("P")).otherwise(pl.lit("A"))
+    named = with_named_alleles(table.with_columns(other.fill_null(lettered)), "effect_allele", "other_allele")
+    is_known = table["other_allele"].is_not_null() | marker_names(named).is_not_null()
+    return named.with_columns(pl.col("id").str.to_lowercase(), other_allele=pl.when(is_known).then(other))
 
 
 def _build(stated: str | None) -> str | None:

@@ -13,7 +13,9 @@ from immunolake.genomics.variants.dosages import expected_copies
 from immunolake.genomics.variants.engines import plink
 from immunolake.genomics.variants.filters import failures
 from immunolake.genomics.variants.reading import Reading
+from immunolake.genomics.variants.records import ModelSite
 from immunolake.genomics.variants.regions import Interval
+from immunolake.genomics.variants.scores.hla_markers import with_named_alleles
 from immunolake.genomics.variants.stored_calls import StoredSite
 from immunolake.warehouse.errors import InputError
 
@@ -48,7 +50,10 @@ class _Filesets:
         self._files = [(header, plink.markers(header)) for header in reading.headers]
         listed = pl.concat(listed for _, listed in self._files).with_row_index("marker")
         passing = [tags for tags in listed["filter"].unique() if not tags or not failures(tags)]
-        alleles = pl.concat_str("ref", "alt", separator=",").str.to_uppercase().str.split(",")
+        listed = with_named_alleles(
+            listed.with_columns(pl.col("ref", "alt").str.to_uppercase()), "ref", "alt"
+        )
+        alleles = pl.concat_str("ref", "alt", separator=",").str.split(",")
         self._alleles = listed.select(alleles=alleles)["alleles"]
         self.markers = (
             listed.with_columns(self._alleles)
@@ -91,7 +96,7 @@ class _Joined:
         known = (
             weights.select("chrom", "pos", "ref").drop_nulls() if "ref" in weights.columns else pl.DataFrame()
         )
-        self._wanted = known.unique().rows()
+        self._wanted = [ModelSite(*row) for row in known.unique().iter_rows()]
         self._callset = Callset(spool)
         try:
             self._callset.add_panels(self._reading.panels(scratch))

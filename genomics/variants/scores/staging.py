@@ -11,7 +11,7 @@ import polars as pl
 
 from immunolake.genomics.variants.loci import shown_contig
 from immunolake.genomics.variants.reading import open_source
-from immunolake.genomics.variants.records import UNKNOWN_BASE, Place
+from immunolake.genomics.variants.records import UNKNOWN_BASE, ModelSite
 from immunolake.genomics.variants.regions import bare_contigs
 from immunolake.genomics.variants.scores.matching import placed
 from immunolake.genomics.variants.scores.scoring_file import read_scoring_file
@@ -80,12 +80,14 @@ def thawed(frozen: Frozen) -> pl.DataFrame:
     return pl.read_parquet(io.BytesIO(base64.b64decode(frozen["weights"])))
 
 
-def some_sites(scores: Sequence[Frozen]) -> list[Place]:
+def some_sites(scores: Sequence[Frozen]) -> list[ModelSite]:
     """A few of each score's sites. Calls there show that a sample is genotyped, even if its file has no other."""
     sites = [
         thawed(frozen).select("chrom", "pos", pl.col("ref").fill_null(UNKNOWN_BASE)) for frozen in scores
     ]
-    return [row for each in sites for row in each.gather_every(len(each) // _FEW_SITES + 1).rows()]
+    return [
+        ModelSite(*row) for each in sites for row in each.gather_every(len(each) // _FEW_SITES + 1).rows()
+    ]
 
 
 def score_values(db: duckdb.DuckDBPyConnection, frozen: Frozen, samples: pl.DataFrame) -> pl.Series:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from immunolake.genomics.variants.reading import Reading
+from immunolake.genomics.variants.scores.hla_markers import at_own_positions
 from immunolake.genomics.variants.scores.matching import FLIPPED, MATCHED, UNCALLED, matched
 from immunolake.genomics.variants.scores.sources import Calls, calls_at
 from immunolake.warehouse.errors import InputError
@@ -32,6 +33,7 @@ def compute_score(reading: Reading, weights: pl.DataFrame, name: str, scratch: P
 
     A model's weights bring the `mean_copies` of its training source, which also stand in for absent sites.
     """
+    weights = at_own_positions(weights, reading)
     with TemporaryDirectory(dir=scratch) as folder, Path(folder, "spool").open("w+b") as spool:
         calls = calls_at(reading, weights, spool, Path(folder))
         sites = matched(weights, calls.markers).with_row_index("row")

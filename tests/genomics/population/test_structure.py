@@ -94,7 +94,12 @@ def test_a_table_with_no_pair_is_of_strangers(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"), [("a,b,c\n1,2,0.25\n", "ID1, ID2 and Kinship"), ("ID1,ID2,kin\n1,2,25\n", "over 0.75")]
+    ("text", "said"),
+    [
+        ("a,b,c\n1,2,0.25\n", "ID1, ID2 and Kinship"),
+        ("ID1,ID2,kin\n1,2,25\n", "over 0.75"),
+        ("ID1,ID2,kin\n1,2,\n", "no value"),
+    ],
 )
 def test_bad_kinship_tables(tmp_path, text, said):
     (tmp_path / "a.csv").write_text(text)

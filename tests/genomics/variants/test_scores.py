@@ -174,3 +174,23 @@ def test_a_large_source_with_nothing_to_thin_needs_regions(store, monkeypatch):
     write_named(store.root / "a.vcf", CALLS[-1:])
     with pytest.raises(InputError, match="too large to read whole"):
         run_steps(store, [genotype_step(store.root, GenotypeSource(path="a.vcf"))])
+
+
+@pytest.mark.parametrize("path", ["a.vcf", "a.bed"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["HLA_DRB1_0404 6 100 P A 1", "HLA_B_27 6 100 A P 10"],
+        ["HLA_DRB1*04:04 6 7 T A 1", "HLA_B*27 6 8 A T 10"],
+        [". . . HLA-DRB1*04:04 . 1", "HLA_B_27 . . A . 10"],
+    ],
+)
+def test_hla_alleles_count_by_name_though_they_share_a_position(tmp_path, tool, path, rows):
+    markers = [
+        "HLA_DRB1_0401 6 100 A P . PR GT 1/1 1/1 0/1",
+        "HLA_DRB1_0404 6 100 P A . PR GT 1/1 0/1 0/0",
+        "HLA_B_27 6 100 A P . PR GT 0/1 0/0 1/1",
+    ]
+    plink2(tool, tmp_path, "--vcf", write_named(tmp_path / "a.vcf", markers), "--make-bed", "--out", "a")
+    found = score(tmp_path / path, write_score(tmp_path / "s.gz", rows, f"rsID {COLUMNS}"))
+    assert found.values["value"].to_list() == [10, 21, 2]

@@ -4,6 +4,7 @@ from immunolake.assets.genotypes import genotype_step
 from immunolake.genomics.variants import packing
 from immunolake.genomics.variants.ancestry import read_ancestry
 from immunolake.genomics.variants.describe import describe_genotypes
+from immunolake.genomics.variants.records import ModelSite
 from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.warehouse.errors import BlockedError, InputError
 from immunolake.warehouse.read.source import Source
@@ -12,6 +13,7 @@ from tests.genomics.variants.reference import write_vcf
 
 
 def ingest(store, path, *, frozen=None, **settings):
+    frozen = frozen and [ModelSite(*site) for site in frozen]
     step = genotype_step(store.root, GenotypeSource(path=str(path), **settings), frozen=frozen)
     return run_steps(store, [step])[step.key]
 
@@ -56,7 +58,7 @@ def test_tables_and_warnings(store):
         ("NA12878", "chr5", 96788627, "C", None, None),
     ]
     assert db.sql(
-        "SELECT * EXCLUDE (chrom, pos, ref, quality, has_dosages) FROM variants.sites ORDER BY pos"
+        "SELECT * EXCLUDE (chrom, pos, ref, quality, has_dosages, provisional) FROM variants.sites ORDER BY pos"
     ).fetchall() == [
         ("rs30187", ["C", "G", "T"], [0.25, 0.5, 0.25], 2 / 3, None),
         (None, ["A", "C"], None, 0, "q10"),
@@ -111,6 +113,21 @@ def test_an_arrays_indels_are_left_out_and_counted(store):
     version = ingest(store, write_vcf(store.root / "a.vcf", rows))
     assert store.connect().sql("SELECT pos FROM variants.sites").fetchall() == [(1,)]
     assert version.notices[-1].endswith("(such as - or I): 2.")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "third"),
+    [("7", "1e+05", "1001"), ("7_7", "100,000", "0_1001"), ("007", "100000.0", "1 001")],
+)
+def test_tables_name_samples_in_any_spelling_of_their_ids(store, first, second, third):
+    (store.root / "a.tsv").write_text(f"IID\tPC1\n{first}\t0.5\n{second}\t1.5\n{third}\t2.5\n")
+    (store.root / "k.tsv").write_text(
+        f"ID1\tID2\tKinship\n{first}\t{second}\t0.25\n{second}\t{third}\t0.25\n"
+    )
+    path = write_vcf(store.root / "a.vcf", ["5 1 C T . . GT 0/0 0/1 1/1"], samples=("007", "100000", "1001"))
+    ingest(store, path, ancestry="a.tsv", kinship="k.tsv")
+    query = "SELECT person_id, components[1], family FROM variants.samples JOIN variants.families USING (person_id)"
+    assert sorted(store.connect().sql(query).fetchall()) == [(7, 0.5, 7), (1001, 2.5, 7), (100000, 1.5, 7)]
 
 
 def test_row_names_are_ids_and_samples_with_no_row_are_told(store):
