@@ -39,7 +39,7 @@ def placed(file: ScoringFile, reading: Reading) -> pl.DataFrame:
 
 
 def matched(weights: pl.DataFrame, markers: pl.DataFrame) -> pl.DataFrame:
-    """`weights` with each row's `status`, and its `marker` and alleles as the source has them.
+    """`weights` with each row's `status`, its `marker`, and its alleles as the source has them, less `padding`.
 
     `markers` has `marker`, `chrom`, `pos`, `alleles` and `ref`. An A/T or C/G SNP looks the same on both strands, so
     it follows the other SNPs if they are all on one, and is left out if they are not.
@@ -49,8 +49,13 @@ def matched(weights: pl.DataFrame, markers: pl.DataFrame) -> pl.DataFrame:
     # An insertion and a deletion at one position can have the same two alleles, in the other order.
     likely_ref = pl.coalesce("ref", other) if "ref" in weights.columns else other
     rows = weights.with_columns(likely_ref=likely_ref).drop("ref", strict=False).with_row_index("row")
-    pairs = rows.join(markers, on=["chrom", "pos"]).with_columns(
-        as_given=(is_alone | alleles.contains(effect) & (other.is_null() | alleles.contains(other))),
+    padding = pl.col("padding")
+    pairs = rows.join(markers, on=["chrom", "pos"]).with_columns(padding=_padding(effect, other))
+    pairs = pairs.with_columns(
+        as_given=is_alone
+        | (padding != "")
+        | alleles.contains(effect) & (other.is_null() | alleles.contains(other)),
+        ref=pl.col("ref").str.strip_suffix(padding),
         flipped=pl.all_horizontal(
             _complement(allele).is_not_null() & alleles.contains(_complement(allele))
             for allele in (effect, other)
@@ -61,16 +66,16 @@ def matched(weights: pl.DataFrame, markers: pl.DataFrame) -> pl.DataFrame:
     )
     pairs = pairs.with_columns(pl.col("as_given", "flipped", "palindromic").fill_null(False))
     is_likely = alleles.first().eq_missing(pl.col("likely_ref"))
-    best = pairs.sort(~pl.col("as_given"), ~pl.col("flipped"), ~is_likely, "marker").unique(
-        "row", keep="first"
-    )
+    letters = alleles.join("").str.len_bytes()  # a base with no other allele is a SNP's before an indel's
+    order = ~pl.col("as_given"), ~pl.col("flipped"), ~is_likely, letters - alleles.len(), "marker"
+    best = pairs.sort(order).unique("row", keep="first")
     fits = pl.col("as_given") | pl.col("flipped")
     telling = best.filter(fits, ~pl.col("palindromic"), _complement(effect).is_not_null(), alleles.len() > 1)
     same = telling["as_given"].sum() / len(telling) if len(telling) else 1
     strand = MATCHED if same >= _ONE_STRAND else FLIPPED if same <= 1 - _ONE_STRAND else AMBIGUOUS
     doubtful = pl.when(~fits).then(pl.lit(OTHER_ALLELES)).when("palindromic").then(pl.lit(strand))
     status = doubtful.when("as_given").then(pl.lit(MATCHED)).otherwise(pl.lit(FLIPPED))
-    best = best.select("row", "marker", "alleles", "ref", status=status)
+    best = best.select("row", "marker", "padding", "ref", status=status)
     return (
         rows.join(best, on="row", how="left", maintain_order="left")
         .with_columns(
@@ -79,6 +84,18 @@ def matched(weights: pl.DataFrame, markers: pl.DataFrame) -> pl.DataFrame:
         )
         .drop("row", "likely_ref")
     )
+
+
+def _padding(effect: pl.Expr, other: pl.Expr) -> pl.Expr:
+    """The bases that both alleles gained where they were joined with a deletion, as A>G is AT>GT beside AT>A."""
+    alleles = pl.col("alleles").list
+
+    def after(ref: pl.Expr) -> pl.Expr:
+        rest = alleles.first().str.strip_prefix(ref)
+        is_listed = alleles.contains(effect + rest) & alleles.contains(other + rest)
+        return pl.when(alleles.first().str.starts_with(ref), is_listed).then(rest)
+
+    return pl.coalesce(*map(after, (pl.col("likely_ref"), other, effect)), pl.lit(""))
 
 
 def _complement(allele: pl.Expr) -> pl.Expr:

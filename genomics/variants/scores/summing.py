@@ -53,7 +53,7 @@ def compute_score(reading: Reading, weights: pl.DataFrame, name: str, scratch: P
     rates = called / sites["mean_copies"].count()
     values = pl.DataFrame({"sample_id": calls.samples, "value": totals, "call_rate": rates})
     values = values.with_columns(value=pl.when(pl.col("call_rate") >= MIN_CALL_RATE).then("value"))
-    return Score(values, sites.drop("row", "marker", "alleles"), _summary(sites, name))
+    return Score(values, sites.drop("row", "marker", "padding"), _summary(sites, name))
 
 
 def _sums(calls: Calls, used: pl.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -61,7 +61,7 @@ def _sums(calls: Calls, used: pl.DataFrame) -> tuple[np.ndarray, np.ndarray, np.
     totals, called = np.zeros(len(calls.samples)), np.zeros(len(calls.samples), np.int32)
     weights, means = used["weight"].to_numpy(), used["mean_copies"].to_numpy(writable=True)
     counts, start = np.zeros(len(used), np.int64), 0
-    for copies in calls.copies(used):
+    for copies in calls.copies(used.with_columns(pl.col("effect_allele") + pl.col("padding"))):
         _add(copies, weights[start:], means[start:], counts[start:], totals, called)
         start += len(copies)
     return totals, called, means, counts

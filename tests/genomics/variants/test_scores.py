@@ -194,3 +194,20 @@ def test_hla_alleles_count_by_name_though_they_share_a_position(tmp_path, tool, 
     plink2(tool, tmp_path, "--vcf", write_named(tmp_path / "a.vcf", markers), "--make-bed", "--out", "a")
     found = score(tmp_path / path, write_score(tmp_path / "s.gz", rows, f"rsID {COLUMNS}"))
     assert found.values["value"].to_list() == [10, 21, 2]
+
+
+@pytest.mark.parametrize("path", ["a.vcf", "a.pgen"])
+@pytest.mark.parametrize(
+    ("records", "row", "values", "ref"),
+    [
+        (["a 1 10 AT GT,A . . GT 0/1 0/2 1/1"], "1 10 G A 1", [1, 0, 2], "A"),
+        (["a 1 10 ATT AT,A . . GT 0/1 2/2 1/1"], "1 10 A AT 1", [1, 0, 2], "AT"),
+        (["a 1 10 ATT AT,A . . GT 0/1 2/2 1/1"], "1 10 A ATT 1", [0, 2, 0], "ATT"),
+        (["a 1 10 AT A . . GT 0/0 1/1 0/1", "b 1 10 A G . . GT 0/1 0/0 1/1"], "1 10 A . 1", [1, 2, 0], "A"),
+    ],
+)
+def test_a_variant_beside_a_deletion(tmp_path, tool, path, records, row, values, ref):
+    plink2(tool, tmp_path, "--vcf", write_named(tmp_path / "a.vcf", records), "--make-pgen", "--out", "a")
+    found = score(tmp_path / path, write_score(tmp_path / "s.gz", [row]))
+    assert found.values["value"].to_list() == values
+    assert found.sites.select("effect_allele", "ref").rows() == [(row.split()[2], ref)]
