@@ -18,9 +18,10 @@ from immunolake.genomics.population.features import (
 from immunolake.genomics.variants import allotypes, hla
 from immunolake.genomics.variants.loci import SNPS, bare_contig, known_names, shown_contig
 from immunolake.genomics.variants.records import ModelSite
-from immunolake.genomics.variants.regions import Interval, marker_id, merged, resolve
+from immunolake.genomics.variants.regions import marker_id
 from immunolake.genomics.variants.scores.staging import freeze_score, score_values, some_sites
 from immunolake.genomics.variants.site_matching import matched
+from immunolake.genomics.variants.site_selection import allotype_sites, regions_read, sites_in
 from immunolake.genomics.variants.stored_calls import StoredSite, samples_of, stored_sites
 from immunolake.warehouse import resources
 from immunolake.warehouse.disclosure import safe_count
@@ -35,7 +36,7 @@ _LONGEST_ALLELE_IN_A_NAME = 8
 
 def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFeature | str]) -> Spec:
     """The sites and allele lists that a study's `features.genotypes` stands for, as JSON values."""
-    build, named = _regions(db)
+    build, named = regions_read(db)
     query = "SELECT chrom, pos, ref, alleles, variant_id, has_dosages, provisional FROM variants.sites ORDER BY 1, 2, 3"
     listed: list[tuple[Any, ...]] = [(bare_contig(chrom), *rest) for chrom, *rest in db.sql(query).fetchall()]
     sites: dict[tuple[str, int, str], dict[str, Any]] = {}
@@ -53,9 +54,9 @@ def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFea
                 f"The study asks for {entry.region}, and the genotype source is too large to store whole.\n"
                 f"Add {entry.region} to sources.genotypes.regions in project.yaml."
             )
-        region, found = _sites_in(entry.region, listed, build, named)
+        region, found = sites_in(entry.region, listed, build, named)
         if entry.encoding == "allotypes":
-            found = _allotype_sites(found, build or "")
+            found = allotype_sites(found, build or "")
         if not found:
             raise InputError(
                 f"The genotype source has no site in {region} on {build}. Take it out of the study."
@@ -66,6 +67,8 @@ def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFea
             site |= {"provisional": True} if is_provisional else {}
             encodings = sites.setdefault((chrom, pos, ref), site | {"encodings": []})["encodings"]
             encodings[:] = sorted({*encodings, "dosage" if hla.is_marker(ref) else entry.encoding})
+    for place in sites.keys() & _doubled_places(db):
+        sites[place]["diploid"] = True
     spec = {"build": build, "sites": _with_names(list(sites.values()), build)}
     spec |= freeze_components(db, asked=asks_for_ancestry)
     return spec | {"scores": scores} if scores else spec
@@ -171,10 +174,21 @@ def frozen_sites(db: duckdb.DuckDBPyConnection, spec: Spec, samples: pl.DataFram
     )
     nobody = np.zeros(len(samples), np.uint16)
     return [
-        matched(site["ref"], site["alleles"], candidates)
+        matched(
+            site["ref"],
+            site["alleles"],
+            [each.as_diploid() for each in found] if "diploid" in site else found,
+        )
         or StoredSite(site["chrom"], site["pos"], site["ref"], site["alleles"], [None], [None], nobody)
-        for site, candidates in zip(spec["sites"], _candidates(db, spec, samples), strict=True)
+        for site, found in zip(spec["sites"], _candidates(db, spec, samples), strict=True)
     ]
+
+
+def _doubled_places(db: duckdb.DuckDBPyConnection) -> set[tuple[str, int, str]]:
+    """The sites beyond the autosomes that have no haploid call, as in PLINK's files, which hold a man's X twice."""
+    query = """SELECT chrom, pos, ref FROM variants.packed_calls
+        WHERE NOT regexp_matches(chrom, '[0-9]') AND list_bool_and(['/' IN text FOR text IN genotypes])"""
+    return {(bare_contig(chrom), pos, ref) for chrom, pos, ref in db.sql(query).fetchall()}
 
 
 def _bytes_for_a_call(site: dict[str, Any]) -> int:
@@ -184,7 +198,7 @@ def _bytes_for_a_call(site: dict[str, Any]) -> int:
 
 
 def _candidates(db: duckdb.DuckDBPyConnection, spec: Spec, samples: pl.DataFrame) -> list[list[StoredSite]]:
-    build, _ = _regions(db)
+    build, _ = regions_read(db)
     if build and spec["build"] and build != spec["build"]:
         raise InputError(
             f"The model's sites are on {spec['build']}, and these genotypes are on {build}.\n"
@@ -199,79 +213,6 @@ def _candidates(db: duckdb.DuckDBPyConnection, spec: Spec, samples: pl.DataFrame
     for site in stored_sites(db, set(positions), samples):
         found[site.chrom, site.pos, hla.is_marker(site.ref) and site.ref].append(site)
     return [found[*place, hla.is_marker(ref) and ref] for place, ref in zip(positions, refs, strict=True)]
-
-
-def _regions(db: duckdb.DuckDBPyConnection) -> tuple[str | None, dict[str, list[Interval]]]:
-    rows = db.sql("SELECT region, build, chrom, first_pos, last_pos FROM variants.regions").fetchall()
-    named: dict[str, list[Interval]] = {}
-    for region, _, chrom, first, last in rows:
-        if region is not None:
-            named.setdefault(region, []).append(Interval(bare_contig(chrom), first, last))
-    return rows[0][1], named
-
-
-def _sites_in(
-    region: str, listed: list[tuple[Any, ...]], build: str | None, named: dict[str, list[Interval]]
-) -> tuple[str, list[tuple[Any, ...]]]:
-    """A region's usual spelling, and its rows of `listed`. An id goes before a position."""
-
-    def is_allele(site: tuple[Any, ...]) -> bool:
-        return (
-            hla.is_marker(site[2])
-            and "*" in site[2]
-            and hla.selects(region.strip(), hla.marker_name(site[2]))
-        )
-
-    if (name := marker_id(region)) and not (build and name in SNPS):
-        found = [site for site in listed if is_allele(site) or name in (site[4] or "").lower().split(";")]
-        if not found and name not in named:
-            raise ConfigError(
-                f"The study asks for {name}, and no site that was read has that id.\n"
-                f"Add {name} to sources.genotypes.regions in project.yaml, or take it out of the study."
-            )
-        if found:
-            return name, found
-    name, intervals = resolve(region, build, named)
-    _require_read(name, intervals, build, named)
-    return name, [
-        site for site in listed if is_allele(site) or any(each.holds(*site[:2]) for each in intervals)
-    ]
-
-
-def _require_read(
-    region: str, intervals: Sequence[Interval], build: str | None, named: dict[str, list[Interval]]
-) -> None:
-    """Half a gene must not pass for the gene."""
-    read = merged(named)
-    for chrom, first, last in intervals if named else ():
-        if not any(each.holds(chrom, first) and each.holds(chrom, last) for each in read):
-            raise ConfigError(
-                f"The study asks for {region}, but only {', '.join(named)} were read ({build}).\n"
-                f"Add {region} to sources.genotypes.regions in project.yaml."
-            )
-
-
-def _allotype_sites(sites: list[tuple[Any, ...]], build: str) -> list[tuple[Any, ...]]:
-    """The nine SNPs as they are defined, whichever way the file spells them."""
-    snps = {name: SNPS[name] for name in allotypes.RESIDUES}
-    listed = {(pos, ref): alleles for _, pos, ref, alleles, *_ in sites}
-    if lacking := [name for name, snp in snps.items() if all(pos != snp.pos(build) for pos, _ in listed)]:
-        raise InputError(
-            f"ERAP1 allotypes need nine SNPs, and the genotype source lacks {', '.join(lacking)}.\n"
-            "An absent site is not a reference call: export these sites, or use another encoding."
-        )
-    return [
-        (
-            snp.chrom,
-            snp.pos(build),
-            snp.ref,
-            listed.get((snp.pos(build), snp.ref), [snp.ref, snp.alt]),
-            None,
-            False,
-            False,
-        )
-        for snp in snps.values()
-    ]
 
 
 def _with_names(sites: list[dict[str, Any]], build: str | None) -> list[dict[str, Any]]:

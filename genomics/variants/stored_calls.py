@@ -37,6 +37,13 @@ class StoredSite(NamedTuple):
         copies = copies_by_code(tuple(self.genotypes), allele)
         return np.where(copies < 0, np.nan, copies)[self.codes]
 
+    def as_diploid(self) -> StoredSite:
+        """With each haploid call as a homozygous one."""
+        return self._replace(
+            genotypes=[f"{text}/{text}" if text and "/" not in text else text for text in self.genotypes],
+            dosages=self.dosages and {allele: self.diploid_copies(allele) for allele in self.dosages},
+        )
+
 
 @lru_cache(maxsize=4096)
 def copies_by_code(genotypes: tuple[str | None, ...], allele: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.simulate.population import simulate_population
 from immunolake.warehouse.store.store import Store
 from tests.genomics.variants.reference import write_vcf
-from tests.genomics.variants.test_filesets import plink2
+from tests.genomics.variants.test_filesets import IMPUTED, plink2
 from tests.genomics.variants.test_staging import ingest
 
 DRAWN = simulate_population(families=200, sites=2600, seed=0, fst=0.15, frequencies=(0.2, 0.5))
@@ -71,3 +71,12 @@ def test_reference_blocks_fill_no_site_whose_reference_was_plinks_choice(store):
     path = write_vcf(store.root / "b.vcf", ["1 5 T <NON_REF> . END=25 GT 0/0"], samples=["5"])
     values, told = scored(store, spec, path)
     assert values == (None, "C/C") and "lacks 1 of the model's 2 sites" in told
+
+
+@pytest.mark.parametrize(("man", "values"), [("1/1:2", ("G/G", 1.5)), ("1:1", ("G", 0.75))])
+def test_a_mans_x_is_counted_as_in_training(store, man, values):
+    rows = [f"X 5000000 A G . . GT:DS 0/0:0.25 0/1:1 {man}"]
+    ingest(store, write_vcf(store.root / "a.vcf", rows, meta=IMPUTED))
+    spec = freeze_genotypes(store.connect(), ["X", {"region": "X", "encoding": "dosage"}])
+    path = write_vcf(store.root / "b.vcf", ["X 5000000 A G . . GT:DS 1:0.75"], samples=["5"], meta=IMPUTED)
+    assert scored(store, spec, path) == (values, "")
