@@ -47,7 +47,7 @@ def serve(store: Store, port: int) -> int:
         while all(service.poll() is None for service in services):
             time.sleep(_POLL_SECONDS)
             if (outline := _outline(store.root)) != loaded and _reload(port):
-                loaded = outline
+                loaded = outline if _outline(store.root) == outline else None  # or it may have read either
         return 1
     return 0
 
