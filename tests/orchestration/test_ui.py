@@ -2,11 +2,12 @@
 
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
 import yaml
+from playwright.sync_api import TimeoutError as PageTimeout
 from playwright.sync_api import expect, sync_playwright
 
 from immunolake.orchestration.dagster_home import open_instance
@@ -42,8 +43,17 @@ class Site:
     def __init__(self, root, address, page, instance, server):
         self.root, self.address, self.page, self.instance, self.server = root, address, page, instance, server
 
-    def open(self, asset):
-        self.page.goto(f"{self.address}/assets/{asset}")
+    def open(self, asset, showing):
+        """A page keeps the description and metadata that it began with, which may be cached, so it is loaded anew."""
+
+        def shown():
+            self.page.goto(f"{self.address}/assets/{asset}")
+            with suppress(PageTimeout):
+                self.page.get_by_text(showing).first.wait_for(timeout=30_000)
+                return True
+            return False
+
+        until(shown)
 
     def sees(self, text):
         expect(self.page.get_by_text(text).first).to_be_visible()
@@ -83,10 +93,6 @@ class Site:
             nodes { sensors { name } schedules { name } } } } }"""
         nodes = graphql(self.address, query)["repositoriesOrError"]["nodes"]
         return {each["name"] for node in nodes for each in [*node["sensors"], *node["schedules"]]}
-
-    def description(self, asset):
-        nodes = graphql(self.address, "{ assetNodes { assetKey { path } description } }")["assetNodes"]
-        return "".join(node["description"] for node in nodes if node["assetKey"]["path"] == asset.split("/"))
 
     @contextmanager
     def launching(self, tag):
@@ -148,8 +154,7 @@ def measurements(site):
 
 def test_a_model_has_its_headline_and_a_report_that_opens(site):
     figure = "SELECT printf('%.2f (95%% CI %.2f to %.2f)', value, ci_low, ci_high) FROM results.metrics"
-    site.open(MODEL)
-    site.sees(value(site.root, f"{figure} WHERE (evaluation, metric) = ('nested_cv', 'c_index')"))
+    site.open(MODEL, value(site.root, f"{figure} WHERE (evaluation, metric) = ('nested_cv', 'c_index')"))
     with site.page.expect_popup() as opened:
         site.page.get_by_role("link", name=re.compile("pain.html")).first.click()
     expect(opened.value.get_by_role("heading", name=re.compile("pain")).first).to_be_visible()
@@ -158,7 +163,7 @@ def test_a_model_has_its_headline_and_a_report_that_opens(site):
 
 
 def test_every_column_is_listed(site):
-    site.open("features/wide")
+    site.open("features/wide", "marker_0")
     site.page.get_by_placeholder("Filter columns").fill("hla")
     site.sees("hla_b27")
 
@@ -166,13 +171,12 @@ def test_every_column_is_listed(site):
 def test_a_new_setting_is_named_and_its_checks_train_nothing(site):
     write_study(site.root, coxph={"completeness": 0.3})
     assert site.agrees() == {MODEL, "results/pain", "reports/pain"}
-    site.open(MODEL)
+    site.open(MODEL, re.compile("^Unsynced"))
     site.page.get_by_text(re.compile("^Unsynced")).first.hover()
     site.sees("has a new data version")
     site.lacks("has a new code version")
     before = Store(site.root).state()
-    site.open(f"{MODEL}?view=checks&checkDetail=up_to_date")
-    site.sees("Stale: its settings changed")
+    site.open(f"{MODEL}?view=checks&checkDetail=up_to_date", "Stale: its settings changed")
     with site.launching("dagster/from_ui"):
         site.page.get_by_role("button", name="Execute all").click()
     assert Store(site.root).state() == before
@@ -185,14 +189,13 @@ def test_a_model_is_not_trained_on_data_that_has_changed(site):
     person.write_text("".join(people.splitlines(keepends=True)[:-1]))
     write_study(site.root, coxph={"completeness": 0.3})
     assert {"omop", "features/pain", MODEL} <= site.agrees()
-    site.open("omop/person")
-    site.sees("Unsynced (2)")
+    site.open("omop/person", "Unsynced (2)")
     asked = (
         '{ assetNodes(assetKeys: [{path: ["omop", "person"]}]) { staleCauses { key { path } category } } }'
     )
     [node] = graphql(site.address, asked)["assetNodes"]
     assert {"key": {"path": ["sources", "omop"]}, "category": "DATA"} in node["staleCauses"]
-    site.open(MODEL)
+    site.open(MODEL, re.compile("^Unsynced"))
     with site.launching("dagster/from_ui") as runs:
         site.page.get_by_role("button", name="Materialize").first.click()
     assert "omop is out of date" in site.log(runs[0])
@@ -212,12 +215,10 @@ def test_pin_and_unpin(site):
     assert version() != first
     command(site.root, "pin", "pain", "--release", str(release))
     assert site.agrees() == set()
-    site.open(MODEL)
-    site.sees(first)
+    site.open(MODEL, first)
     command(site.root, "unpin", "pain")
     assert "results/pain" in site.agrees()
-    site.open("results/pain")
-    site.sees(re.compile("^Unsynced"))
+    site.open("results/pain", re.compile("^Unsynced"))
     command(write_study(site.root), "run")
 
 
@@ -229,10 +230,8 @@ def test_a_missing_table_fails_alone(site, measurements):
     assert [asset for asset, (_, checks) in site.states().items() if checks.get("gate") == "FAILED"] == [
         "omop/measurement"
     ]
-    site.open("omop/measurement?view=checks&checkDetail=no_sharp_fall")
-    site.sees("Its rows fell from")
-    site.open("omop/person?view=lineage&lineageScope=upstream")
-    site.sees("Materialized")
+    site.open("omop/measurement?view=checks&checkDetail=no_sharp_fall", "Its rows fell from")
+    site.open("omop/person?view=lineage&lineageScope=upstream", "Materialized")
     site.lacks("Failed")
     path.write_text(whole)
     command(site.root, "run")
@@ -259,10 +258,8 @@ def test_data_docs_follow_the_data_back_and_return_when_deleted(site, measuremen
 def test_a_misspelt_key_is_in_plain_sight_until_it_is_undone(site):
     write_settings(site.root, SOURCES, settle_seconds=2, schedule="0 2 1 1 *")
     write_study(site.root, modles=[])
-    until(lambda: "modles" in site.description(MODEL))  # a page keeps the description that it opened with
     until(lambda: site.states().get(MODEL, (0, {}))[1] == {"up_to_date": "FAILED"})
-    site.open(MODEL)
-    site.sees("unknown key 'modles'")
+    site.open(MODEL, "unknown key 'modles'")
     write_study(site.root)
     until(lambda: site.automations() == {"project_status", "input_files", "project_schedule"})
     assert site.agrees() == set()
@@ -275,14 +272,12 @@ def test_the_graph_is_green_again_once_a_cut_file_is_put_back(site, measurements
     with site.launching("dagster/sensor_name") as runs:
         path.write_text("".join(whole.splitlines(keepends=True)[:200]))
     assert runs[0].is_failure
-    site.open(f"omop/measurement{NODE}")
-    site.sees("Failed")
+    site.open(f"omop/measurement{NODE}", "Failed")
     with site.launching("dagster/sensor_name"):
         path.write_text(whole)
     assert site.agrees() == set()
     for asset in ("omop/measurement", "cohorts/pain", "features/pain", MODEL, "reports/pain"):
-        site.open(asset + NODE)
-        site.sees("Materialized")
+        site.open(asset + NODE, "Materialized")
         site.lacks("Failed")
     assert "BLOCKED" not in (site.root / "reports" / "data_docs" / "index.html").read_text()
 
