@@ -76,9 +76,15 @@ def freeze_genotypes(db: duckdb.DuckDBPyConnection, wanted: Sequence[GenotypeFea
 
 def model_sites(spec: Spec) -> list[ModelSite]:
     """Where a file that is to be scored is read."""
-    sites = [ModelSite(s["chrom"], s["pos"], s["ref"], s.get("provisional", False)) for s in spec["sites"]]
+    sites = [
+        ModelSite(s["chrom"], s["pos"], s["ref"], "provisional" in s, _was_haploid(s)) for s in spec["sites"]
+    ]
     loadings = frozen_loadings(spec).select("chrom", "pos", "other", "provisional")
     return [*sites, *(ModelSite(*row) for row in loadings.iter_rows()), *some_sites(spec.get("scores", ()))]
+
+
+def _was_haploid(site: dict[str, Any]) -> bool:
+    return not (re.search("[0-9]", site["chrom"]) or "diploid" in site)
 
 
 def genotype_features(

@@ -97,6 +97,11 @@ def plan_reading(root: Path, source: GenotypeSource, frozen: Sequence[ModelSite]
     regions = {} if frozen and is_unplaced else _regions(root, reading, partial=frozen is not None)
     reading = replace(reading, regions=regions)
     if frozen:
+        if reading.engine == "pgenlib" and any(site.haploid for site in frozen):
+            raise InputError(
+                "The model learned from haploid calls, such as a man's X, which a PLINK fileset holds twice.\n"
+                "Score it on a VCF, or train it on a fileset."
+            )
         beyond = [Interval(site.chrom, site.pos, site.pos) for site in frozen]
         if any(hla.is_marker(site.ref) for site in frozen):  # each reference panel has its own positions
             beyond += listing.named_regions(reading.headers, [hla.ALL]).get(hla.ALL, [])

@@ -31,6 +31,8 @@ class ModelSite(NamedTuple):
     pos: int
     ref: str
     provisional: bool = False
+    haploid: bool = False
+    """Whether the model learned from haploid calls there."""
 
 
 class Call(NamedTuple):

@@ -8,6 +8,7 @@ from immunolake.assets.ehr_sources import Sources
 from immunolake.genomics.variants.features import freeze_genotypes, genotype_features, genotype_notices
 from immunolake.genomics.variants.settings import GenotypeSource
 from immunolake.simulate.population import simulate_population
+from immunolake.warehouse.errors import InputError
 from immunolake.warehouse.store.store import Store
 from tests.genomics.variants.reference import write_vcf
 from tests.genomics.variants.test_filesets import IMPUTED, plink2
@@ -80,3 +81,13 @@ def test_a_mans_x_is_counted_as_in_training(store, man, values):
     spec = freeze_genotypes(store.connect(), ["X", {"region": "X", "encoding": "dosage"}])
     path = write_vcf(store.root / "b.vcf", ["X 5000000 A G . . GT:DS 1:0.75"], samples=["5"], meta=IMPUTED)
     assert scored(store, spec, path) == (values, "")
+
+
+def test_a_model_of_haploid_calls_refuses_a_fileset(store, tool):
+    path = write_vcf(store.root / "a.vcf", ["X 5000000 A G . . GT 0/0 0/1 1"])
+    ingest(store, path)
+    spec = freeze_genotypes(store.connect(), ["X"])
+    (store.root / "sexes").write_text("#IID SEX\n1 2\n2 2\n3 1\n")
+    plink2(tool, store.root, "--vcf", path, "--update-sex", "sexes", "--make-bed", "--out", "a")
+    with pytest.raises(InputError, match="haploid"):
+        scored(store, spec, store.root / "a.bed", person=3)
