@@ -1,7 +1,7 @@
 """OMOP from PostgreSQL on loopback to checked Parquet, beside `psql`'s own copy of the lab table to a file.
 
 The tables have the CDM's columns, and at scale 1 there are 10 million synthetic lab rows. The server shares the
-cores. Great Expectations' import, a fixed cost, is not timed.
+cores. Great Expectations' import, a fixed cost, is not timed. Times are medians of three, taken in turn.
 """
 
 import os
@@ -39,8 +39,14 @@ def main() -> None:
         fill(server, root / "omop")
         os.environ["CDM_URL"] = server.address()
         copy = f"\\copy cdm.measurement TO '{root}/copy.csv' CSV"
-        floor = harness.command(f"{_postgres.PROGRAMS}/psql", server.address(), "-Xc", copy)
-        first, second = (harness.call(ingest, root, SOURCE) for _ in range(2))
+        rounds = []
+        for _ in range(3):
+            shutil.rmtree(root / ".immunolake", ignore_errors=True)
+            copied = harness.command(f"{_postgres.PROGRAMS}/psql", server.address(), "-Xc", copy)
+            rounds.append([copied, *(harness.call(ingest, root, SOURCE) for _ in range(2))])
+    floor, first, second = (
+        sorted(costs, key=lambda cost: cost.seconds)[1] for costs in zip(*rounds, strict=True)
+    )
     job = f"PostgreSQL to checked Parquet, {people * 125:,} lab rows"
     harness.report(job, first, [("psql's copy of the lab table", floor, 1 / 1.5)])
     harness.report("Finding that no row has changed", second, [("The first load", first, None)])
