@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.truth import table
+from benchmarks.truth.__main__ import FAMILIES, run_family
 from benchmarks.truth.trials import Row, failures, interval, simulate
 
 
@@ -29,3 +30,9 @@ def test_the_page_gives_back_what_was_written():
         "b": table.Family("About b.", [Row("s", "p_value", 3, 199, None), Row("s", "ratio", 0, 200, 1.5)]),
     }
     assert table.read(f"# Prose\n\n{table.MARK}\n{table.written(families)}") == families
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_runs_on_todays_code(name):
+    assert run_family(name, runs=1, seed=1).rows

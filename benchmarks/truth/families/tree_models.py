@@ -15,6 +15,7 @@ from immunolake.modeling.estimators.risk.logistic import LogisticRisk
 from immunolake.modeling.result_rows import ResultRows
 from immunolake.modeling.tables import METRICS
 from immunolake.modeling.validation.metrics import auc, ranking
+from immunolake.warehouse.features.matrix import FeatureMatrix
 
 
 def trees(signal: float) -> Scenario:
@@ -40,7 +41,8 @@ def trees(signal: float) -> Scenario:
         explanations.record_elimination(results, "xgboost", boosted)
         known = boosted.weight > 0
         training = people.X[known], people.label[known] == 1, boosted.weight[known]
-        last = eliminate(boosted.final, *training, everyone.X, sizes(len(EFFECTS)))["gain"][-1]
+        scored = FeatureMatrix.of(everyone.X)
+        last = eliminate(boosted.final, *training, scored, sizes(len(EFFECTS)))["gain"][-1]
         found = rows_of(results, tables.ELIMINATION, method="gain", features=1)
         yield from intervals("one feature left:", found, {"auc": auc(*everyone.both_ways(last.margin))})
 
