@@ -59,6 +59,7 @@ def reach_of(definition: Json) -> Reach:
     if "first" not in kept:  # an event is an entry only if the spell before it was over
         exits = definition.get("CensoringCriteria") or ()
         events += [_of_event(each, "its censoring event", Reach()) for each in exits]
+        events.append(_of_ending_era(definition))
     return _latest([Reach(int(primary["ObservationWindow"].get("PostDays") or 0)), *events])
 
 
@@ -81,6 +82,17 @@ def _latest(reaches: Iterable[Reach]) -> Reach:
     listed = [Reach(), *reaches]
     ends = [each.end for each in listed if each.end is not None]
     return Reach(max(each.start for each in listed), max(ends, default=None))
+
+
+def _of_ending_era(definition: Json) -> Reach:
+    """An exposure within the era's gap can prolong a spell over a later event, unless that event is one itself."""
+    era = (definition.get("EndStrategy") or {}).get("CustomEra") or {}
+    are_exposures = all(
+        kind in ("DrugExposure", "DrugEra") and body.get("CodesetId") == era.get("DrugCodesetId")
+        for each in definition["PrimaryCriteria"]["CriteriaList"]
+        for kind, body in each.items()
+    )
+    return Reach(0 if are_exposures else int(era.get("GapDays") or 0))
 
 
 def _settling(kind: str, body: Json) -> int:

@@ -84,3 +84,13 @@ def test_eras_join_an_ingredients_products_up_to_thirty_days_apart():
     ]
     eras = extract(rows).sql(f"FROM ({DERIVED['drug_era']}) ORDER BY 1").fetchall()
     assert eras == [(1, 7, 1, on(0), on(50), 2, 30), (2, 7, 1, on(81), on(82), 1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("entry", "keep", "days"),
+    [(event(A), "All", 30), (event(A), "First", 0), (event(B, "DrugExposure"), "All", 0)],
+    ids=["another event", "the first alone", "the drug itself"],
+)
+def test_an_entry_waits_for_the_era_that_could_prolong_the_spell_before_it(entry, keep, days):
+    era = {"DrugCodesetId": event(B, "DrugExposure")["DrugExposure"]["CodesetId"], "GapDays": 30, "Offset": 0}
+    assert reach_of(definition(entry, keep=keep) | {"EndStrategy": {"CustomEra": era}}) == Reach(days)
