@@ -100,14 +100,16 @@ def execute(task: Task, folder: Path, threads: int, memory_mib: int) -> Path | s
     DuckDB's message can quote a row, so it goes back as a result, and stays out of Spark's logs.
     """
     written = folder / uuid.uuid4().hex
-    options = "FORMAT parquet, WRITE_BLOOM_FILTER false" + f", PARTITION_BY {SHARD}" * task.split
+    options = f", PARTITION_BY {SHARD}" if task.split else ""
     try:
         with sql.connect(written.with_suffix(".spill"), threads=threads, memory_mib=memory_mib) as db:
             db.execute("SET preserve_insertion_order = false")
             for statement in task.preparation:
                 db.execute(statement)
             query = _without_empty_columns(db, task.query) if task.split else task.query
-            db.execute(f"COPY ({query}) TO {sql.literal(written)} ({options})")
+            db.execute(
+                f"COPY ({query}) TO {sql.literal(written)} (FORMAT parquet, WRITE_BLOOM_FILTER false{options})"
+            )
     except duckdb.IOException:
         raise  # it names only a file, and another attempt may succeed
     except duckdb.Error as error:
